@@ -1,0 +1,35 @@
+"""Elevation, slope and roughness from one Mars CTX image."""
+
+from __future__ import annotations
+
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from marsdem.job import Listener, Prediction
+
+__version__ = "0.1.0"
+
+
+def predict(
+    image: str | PathLike[str], output: str | PathLike[str], *, on_event: Listener | None = None, **options: Any
+) -> Prediction:
+    """Predict terrain layers from an image.
+
+    Args:
+        image: Any raster that GDAL opens.
+        output: The folder that receives the GeoTIFFs.
+        on_event: Called with each event that ``marsdem predict --json`` prints. Raise from it to cancel.
+        **options: The fields of :class:`marsdem.options.Options`.
+
+    Returns:
+        The layers' paths and their provenance.
+
+    Raises:
+        marsdem.errors.MarsDEMError: With one sentence that gives the cause and the fix.
+    """
+    # QGIS imports this package, and must not load ONNX Runtime or OpenCV with it.
+    from marsdem.job import run
+    from marsdem.options import Options
+
+    return run(image, output, Options(**options), on_event)

@@ -1,0 +1,55 @@
+"""The ``marsdem`` command."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+
+from marsdem import __version__
+from marsdem.errors import MarsDEMError
+
+COMMANDS = {
+    "predict": "turn an image into elevation, slope, roughness and confidence layers",
+    "batch": "predict many images, here or on a Dask cluster",
+    "measure": "add terrain measurements to points, lines, polygons or craters",
+    "compare": "score a prediction against a stereo DTM",
+    "export": "turn a PyTorch checkpoint into an ONNX model",
+    "models": "list the models",
+    "doctor": "check the installation and the GPU",
+    "sample": "write the simulated sample scene and its reference DEM",
+}
+CANCELLED = 130
+
+
+def dispatch(program: str, package: str, commands: Mapping[str, str], words: Sequence[str] | None) -> int:
+    """Run one of a package's command modules, and turn users' mistakes into one sentence."""
+    words = sys.argv[1:] if words is None else words
+    parser = argparse.ArgumentParser(prog=program)
+    parser.add_argument("--version", action="version", version=f"{program} {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in commands.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary)
+        if name in words[:1]:  # Importing the other commands would slow every start.
+            command = import_module(f"{package}.{name.replace('-', '_')}")
+            command.configure(subparser)
+    arguments = parser.parse_args(words)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return command.run(arguments) or 0
+    except KeyboardInterrupt:
+        event, status = {"event": "cancelled", "message": "Cancelled."}, CANCELLED
+    except (MarsDEMError, OSError) as error:
+        event, status = {"event": "error", "message": str(error), "extra": getattr(error, "extra", "")}, 1
+    if getattr(arguments, "json", False):
+        print(json.dumps(event), flush=True)
+    print(f"{program}: {event['message']}", file=sys.stderr)
+    return status
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Run ``marsdem`` and return its exit status."""
+    return dispatch("marsdem", "marsdem.commands", COMMANDS, words)

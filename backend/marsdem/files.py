@@ -1,0 +1,53 @@
+"""Where downloads are kept, and how a finished file gets its name."""
+
+from __future__ import annotations
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from marsdem.errors import MarsDEMError
+
+
+def cache_folder(name: str) -> Path:
+    """A folder under ``MARSDEM_CACHE``, by default in the user's cache."""
+    home = os.environ.get("LOCALAPPDATA") or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    folder = Path(os.environ.get("MARSDEM_CACHE") or Path(home, "marsdem"), name)
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def is_offline() -> bool:
+    """Whether ``MARSDEM_OFFLINE`` forbids downloads."""
+    return os.environ.get("MARSDEM_OFFLINE", "") not in ("", "0")
+
+
+def check_replaceable(paths: Iterable[Path], overwrite: bool, inputs: Iterable[str | Path] = ()) -> None:
+    """Refuse to replace an input ever, and any other file unless asked to."""
+    sources = [Path(source) for source in inputs if os.path.exists(source)]  # noqa: PTH110 (GDAL names can be long)
+    for path in filter(Path.exists, paths):
+        if any(path.samefile(source) for source in sources):
+            raise MarsDEMError(f"{path} is an input of this run: choose another output.")
+        if not overwrite:
+            raise MarsDEMError(f"{path} exists: choose another output, or pass --overwrite to replace it.")
+
+
+def publish(finished: Path, final: Path) -> None:
+    """Give a complete file its name in one step, once its bytes are on disk."""
+    with finished.open("rb+") as stream:
+        os.fsync(stream.fileno())
+    finished.replace(final)
+
+
+@contextmanager
+def publishing(final: Path) -> Iterator[Path]:
+    """Yield a hidden path beside ``final``, and publish it if the block succeeds."""
+    final.parent.mkdir(parents=True, exist_ok=True)
+    draft = final.with_name(f".{uuid.uuid4().hex}.partial{final.suffix}")
+    try:
+        yield draft
+        publish(draft, final)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Deriving the layers and writing them as GeoTIFFs."""

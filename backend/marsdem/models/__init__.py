@@ -1,0 +1,1 @@
+"""Finding, exporting and running ONNX models."""

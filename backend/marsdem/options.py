@@ -1,0 +1,131 @@
+"""The choices of a prediction, declared once for the CLI, Python, the dock and Processing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from marsdem.errors import MarsDEMError
+
+BUNDLED_MODEL = "marsdem"
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """How one option is shown, parsed and checked."""
+
+    label: str
+    help: str
+    kind: Callable[[Any], Any] = str
+    choices: tuple[str, ...] = ()
+    limits: tuple[float, float] | None = None
+    metavar: str | tuple[str, ...] | None = None
+
+
+def _option(default: Any, label: str, text: str, **details: Any) -> Any:
+    return field(default=default, metadata={"declaration": Declaration(label, text, **details)})
+
+
+@dataclass(frozen=True)
+class Options:
+    """Everything about a prediction but its image and output folder. ``None`` means "work it out"."""
+
+    model: str = _option(
+        BUNDLED_MODEL, "Model", "a name from 'marsdem models', or an .onnx or .pt file", metavar="NAME|FILE"
+    )
+    reference: str | None = _option(
+        None,
+        "Reference DEM",
+        "the coarse DEM to anchor to; by default MOLA, or relative heights where it cannot be had",
+        metavar="mola|hrsc|none|FILE",
+    )
+    sun_azimuth: float | None = _option(
+        None,
+        "Sun azimuth (degrees)",
+        "clockwise from north, or from up where the image has no CRS; by default found from the image",
+        kind=float,
+        limits=(-360, 360),
+        metavar="DEG",
+    )
+    incidence: float | None = _option(
+        None, "Incidence (degrees)", "the sun's angle from the vertical", kind=float, limits=(1, 89), metavar="DEG"
+    )
+    seam_map: str | None = _option(
+        None, "Seam map", "a Murray Lab seam map; by default the one beside the image", metavar="FILE"
+    )
+    pixel_size: float | None = _option(
+        None,
+        "Pixel size (m)",
+        "the ground size of a pixel, for an image with no CRS",
+        kind=float,
+        limits=(0.001, 100_000),
+        metavar="M",
+    )
+    calibrated: bool = _option(
+        False,
+        "Values are calibrated I/F",
+        "take the size of the relief from the image's contrast; automatic for cubes that went through ctxcal",
+        kind=bool,
+    )
+    bounds: tuple[float, float, float, float] | None = _option(
+        None, "Area", "predict only this area, in the image's CRS", kind=float, metavar=("XMIN", "YMIN", "XMAX", "YMAX")
+    )
+    baseline: float | None = _option(
+        None,
+        "Slope and roughness baseline (m)",
+        "the ground distance that slope is measured over; by default two pixels",
+        kind=float,
+        limits=(0.1, 2000),
+        metavar="M",
+    )
+    derive: bool = _option(
+        False,
+        "Derive slope and roughness from the elevation",
+        "ignore a multi-task model's own slope and roughness heads",
+        kind=bool,
+    )
+    device: str = _option("auto", "Device", "where the model runs", choices=("auto", "cuda", "cpu"))
+    threads: int | None = _option(
+        None, "Threads", "how many cores to use; by default all, up to 8", kind=int, limits=(1, 256), metavar="N"
+    )
+    overwrite: bool = _option(False, "Replace existing files", "replace earlier results of the same name", kind=bool)
+
+    def __post_init__(self) -> None:
+        for name, declared in DECLARATIONS.items():
+            value = getattr(self, name)
+            if isinstance(value, os.PathLike):
+                object.__setattr__(self, name, os.fspath(value))
+            if declared.choices and value not in declared.choices:
+                raise MarsDEMError(f"{flag(name)} is {value!r}: choose one of {', '.join(declared.choices)}.")
+            if declared.limits and value is not None and not declared.limits[0] <= value <= declared.limits[1]:
+                low, high = declared.limits
+                raise MarsDEMError(f"{flag(name)} is {value:g}: give a value from {low:g} to {high:g}.")
+        box = self.bounds
+        if box is not None and not (len(box) == 4 and -1e12 < box[0] < box[2] < 1e12 and -1e12 < box[1] < box[3] < 1e12):
+            raise MarsDEMError("--bounds encloses no area: give XMIN YMIN XMAX YMAX, each minimum under its maximum.")
+
+    def arguments(self) -> list[str]:
+        """The command-line words that select these options."""
+        words = []
+        for option in fields(self):
+            value = getattr(self, option.name)
+            if value == option.default:
+                continue
+            if value is True:
+                words.append(flag(option.name))
+            elif isinstance(value, (tuple, list)):
+                # argparse takes -1e-05 for a flag, so no exponents.
+                words += [flag(option.name), *(f"{number:.12f}" for number in value)]
+            else:
+                words.append(f"{flag(option.name)}={value}")
+        return words
+
+
+DECLARATIONS: dict[str, Declaration] = {option.name: option.metadata["declaration"] for option in fields(Options)}
+
+
+def flag(name: str) -> str:
+    """The command-line spelling of an option."""
+    return "--" + name.replace("_", "-")

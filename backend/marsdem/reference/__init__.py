@@ -1,0 +1,1 @@
+"""The coarse DEM that supplies long wavelengths and the absolute level."""

@@ -1,0 +1,1 @@
+"""Joining model windows into one anchored surface."""

@@ -1,0 +1,12 @@
+name: marsdem
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - qgis=3.44
+  - gdal
+  - numpy
+  - scipy
+  - pip
+  - pytorch-cpu
