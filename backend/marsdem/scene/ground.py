@@ -35,18 +35,18 @@ class Ground:
 
     def __init__(self, wkt: str, source: str = "The layer") -> None:
         crs = osr.SpatialReference(wkt)
-        if not (crs.IsProjected() or crs.IsGeographic()):
+        if crs.IsLocal() or crs.IsGeocentric():
             raise MarsDEMError(f"{source} has a CRS that is not tied to a planet: assign its real Mars CRS.")
         crs.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
         self.radius_m: float = crs.GetSemiMajor()
         _check_mars(self.radius_m, source)
-        self.is_geographic = bool(crs.IsGeographic())
+        self.is_geographic = not crs.IsProjected()
         # Mars data are planetocentric unless they say otherwise, whatever ellipsoid they declare.
         is_ographic = re.search(r"(?<!ge)(?<!stere)(?<!orth)ographic", crs.GetName(), re.IGNORECASE)
         self._flattening = (crs.GetSemiMinor() / self.radius_m) ** 2 if is_ographic else 1.0
         directions = {crs.GetAxisOrientation(None, axis) for axis in range(2)}
         self._x_sign = -1.0 if osr.OAO_West in directions else 1.0
-        definition = re.sub(r" \+(axis=w\w+|geoc\b|towgs84=\S+)", "", crs.ExportToProj4())
+        definition = "" if self.is_geographic else re.sub(r" \+(axis=w\w+|geoc\b|towgs84=\S+)", "", crs.ExportToProj4())
         shape = re.compile(r" \+(?:a|b|rf|f|R)=\S+")
         if "+proj=eqc" in definition:
             # Every Mars product in this projection uses the spherical formulas, which PROJ 9.8 stopped assuming.
