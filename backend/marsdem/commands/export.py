@@ -1,0 +1,31 @@
+"""``marsdem export``."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from pathlib import Path
+
+from marsdem.files import check_replaceable
+from marsdem.models.exported import check_exporter
+from marsdem.models.hub import find_checkpoint
+from marsdem.models.published import PUBLISHED
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoint", metavar="CHECKPOINT|NAME", help=f"a .pt file, or one of {', '.join(PUBLISHED)}")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL.onnx", help="the file to write")
+    parser.add_argument("--fp16", action="store_true", help="half the size, and faster on a GPU")
+    parser.add_argument("--overwrite", action="store_true", help="replace the output if it exists")
+    parser.add_argument("--json", action="store_true", help="report the result as a JSON event")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    output = arguments.output
+    check_replaceable([output], arguments.overwrite, [arguments.checkpoint])
+    check_exporter(arguments.checkpoint)
+    checkpoint = find_checkpoint(arguments.checkpoint)
+    from marsdem.models.export import export_checkpoint
+
+    export_checkpoint(checkpoint, output, arguments.fp16)
+    print(json.dumps({"event": "done", "path": str(output.absolute())}) if arguments.json else output)
