@@ -1,0 +1,73 @@
+"""One seeded scene, from bare ground to finished image."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from marsdem_training.simulator import camera, landforms
+from marsdem_training.simulator.albedo import add_albedo
+from marsdem_training.simulator.canvas import Canvas
+from marsdem_training.simulator.craters import add_craters
+
+PIXEL_SIZE_M = 6.0
+BEFORE_CRATERS = (
+    (landforms.mesas, 0.5),
+    (landforms.mesas, 0.2),
+    (landforms.channels, 0.3),
+    (landforms.knobs, 0.35),
+    (landforms.layers, 0.25),
+    (landforms.texture, 0.8),
+)
+AFTER_CRATERS = ((landforms.texture, 0.7), (landforms.dunes, 0.2))
+
+
+@dataclass(frozen=True)
+class SimulatedScene:
+    """An image in I/F, scaled so that level ground of average albedo is 1, with its true heights.
+
+    ``shading_gain`` is the image's change per unit of slope toward the sun.
+    """
+
+    image: np.ndarray
+    valid: np.ndarray
+    elevation_m: np.ndarray
+    azimuth_deg: float
+    incidence_deg: float
+    shading_gain: float
+    pixel_size_m: float = PIXEL_SIZE_M
+
+
+def build_ground(seed: int, size_px: int, terrains: Sequence[np.ndarray] = ()) -> Canvas:
+    """Random terrain with its albedo. ``terrains`` are real DTMs to draw on, with heights in their own pixels."""
+    canvas = Canvas(np.random.default_rng(seed), size_px)
+    ruggedness = canvas.log_uniform(0.006, 0.22)
+    if terrains and canvas.chance(0.2):
+        landforms.real_terrain(canvas, terrains)
+        ruggedness /= 3
+    landforms.plains(canvas, ruggedness)
+    for add, probability in (*BEFORE_CRATERS, (add_craters, 0.92), *AFTER_CRATERS):
+        if canvas.chance(probability):
+            add(canvas, ruggedness)
+    add_albedo(canvas)
+    return canvas
+
+
+def observe(canvas: Canvas, azimuth_deg: float | None = None, incidence_deg: float | None = None) -> SimulatedScene:
+    """Photograph the ground, under a sun drawn from those of real CTX images unless one is given."""
+    if azimuth_deg is None:
+        azimuth_deg = canvas.uniform(215, 320)
+    if incidence_deg is None:
+        incidence_deg = canvas.random.triangular(25, 48, 86)
+    radiance, gain = camera.illuminate(canvas, azimuth_deg, incidence_deg)
+    image, valid = camera.photograph(canvas, radiance), camera.coverage(canvas)
+    return SimulatedScene(image, valid, canvas.height * PIXEL_SIZE_M, azimuth_deg, incidence_deg, gain)
+
+
+def simulate(
+    seed: int, size_px: int, azimuth_deg: float | None = None, incidence_deg: float | None = None
+) -> SimulatedScene:
+    """A square scene at 6 m; the same seed gives the same scene."""
+    return observe(build_ground(seed, size_px), azimuth_deg, incidence_deg)
