@@ -1,0 +1,97 @@
+"""Score any model on a split, with the study's metrics."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from PIL import Image
+from torch import Tensor
+from tqdm import tqdm
+
+import marsdem
+from marsdem.errors import MarsDEMError
+from marsdem.models.checkpoint import is_relief, load_checkpoint, unet_from
+from marsdem.models.hub import find_checkpoint
+from marsdem.models.preprocess import PIXEL_SIZE_M
+from marsdem.models.spec import ModelSpec
+from marsdem.networks.unet import OUTPUT_NAMES
+from marsdem.options import BUNDLED_MODEL
+from marsdem.scene.sun import sun_from_product_id
+from marsdem_training.data import Patch, Split
+from marsdem_training.data.labels import FOREST_TARGETS, relative_elevation
+from marsdem_training.forest.samples import measure_split, score_targets
+from marsdem_training.metrics import batch_sums, summarise
+from marsdem_training.recipes import UNetRecipe
+from marsdem_training.unet.batches import Batches
+from marsdem_training.unet.learner import validate
+from marsdem_training.unet.team import Team, choose_device
+
+BATCH_SIZE = UNetRecipe.batch_size
+
+
+def evaluate(model: str, split: Split, device: str = "auto", workers: int = 0) -> dict[str, float]:
+    """Score a model's name, checkpoint or ONNX file."""
+    if model.lower().endswith(".onnx"):
+        return _evaluate_onnx(model, split, device, workers)
+    if model != BUNDLED_MODEL:
+        path = find_checkpoint(model)
+        if not is_relief(checkpoint := load_checkpoint(path)):
+            team = Team(choose_device(device))
+            network = unet_from(checkpoint, path)[0].to(team.device)
+            return validate(network, Batches(split, BATCH_SIZE, network.out_channels, team, workers))
+    return _evaluate_whole_job(model, split, device)
+
+
+def flat_ground(split: Split, workers: int = 0, batch_size: int = BATCH_SIZE) -> dict[str, float]:
+    """The scores of predicting no relief at all."""
+    return validate(torch.zeros_like, Batches(split, batch_size, 1, Team(), workers))
+
+
+def _evaluate_onnx(model: str, split: Split, device: str, workers: int) -> dict[str, float]:
+    try:
+        session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+    except Exception as error:
+        raise MarsDEMError(f"{model} is not a readable ONNX model: export it again.") from error
+    spec = ModelSpec.from_metadata(session.get_modelmeta().custom_metadata_map, model)
+    if spec.normalisation == "features":
+        samples = measure_split(split, workers)
+        return score_targets(np.hstack(session.run(FOREST_TARGETS, {"features": samples.features})), samples.targets)
+    if spec.normalisation != "patch" or spec.outputs != OUTPUT_NAMES[: len(spec.outputs)]:
+        return _evaluate_whole_job(model, split, device)
+
+    def predict(images: Tensor) -> Tensor:
+        maps = [np.hstack(session.run(spec.outputs, {"image": image[None].numpy()})) for image in images]
+        return torch.from_numpy(np.vstack(maps))
+
+    return validate(predict, Batches(split, BATCH_SIZE, len(spec.outputs), Team(), workers))
+
+
+def _evaluate_whole_job(model: str, split: Split, device: str) -> dict[str, float]:
+    """Models that need the sun, or give gradients, are scored on what ``marsdem predict`` makes of each patch."""
+    sums = []
+    for patch in tqdm(split, "Predicting", leave=False, disable=None):
+        maps = _predict_relative(model, patch, device), relative_elevation(patch), patch.valid
+        sums.append(batch_sums(*(torch.tensor(values)[None, None] for values in maps)))
+    return summarise(torch.stack([batch.sum(0) for batch in torch.stack(sums).split(BATCH_SIZE)]))
+
+
+def _predict_relative(model: str, patch: Patch, device: str) -> np.ndarray:
+    """Heights about their own mean, with no reference; ground that the job leaves out counts as flat."""
+    from osgeo import gdal
+
+    if np.unique(patch.image[patch.image > 0]).size < 2:
+        return np.zeros_like(patch.elevation_m)
+    sun = sun_from_product_id(patch.name)
+    angles = {"sun_azimuth": sun.azimuth_deg, "incidence": float(np.clip(sun.incidence_deg, 1, 89))} if sun else {}
+    with tempfile.TemporaryDirectory() as folder:
+        image = Path(folder, "patch.png")
+        Image.fromarray(patch.image).save(image, transparency=0, compress_level=0)  # GDAL reads it as nodata.
+        options = {"model": model, "reference": "none", "pixel_size": PIXEL_SIZE_M, "device": device, **angles}
+        marsdem.predict(image, folder, **options)
+        with gdal.Open(str(Path(folder, "patch_elevation.tif"))) as layer:
+            heights = np.ma.array(layer.ReadAsArray(), mask=layer.GetRasterBand(1).GetMaskBand().ReadAsArray() == 0)
+    return (heights - heights.mean()).filled(0).astype(np.float32)

@@ -1,0 +1,1 @@
+"""The whole MarsDEMNet study in one run, and its report."""

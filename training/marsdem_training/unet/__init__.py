@@ -1,0 +1,1 @@
+"""Training the study's U-Nets, in one process or many."""

@@ -1,0 +1,95 @@
+"""The processes that share one training run. Alone or under ``torchrun``, the arithmetic is the same."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.distributed.nn.functional import all_reduce
+
+from marsdem.errors import MarsDEMError
+
+
+@dataclass(frozen=True)
+class Team:
+    """This process's place. Each takes an equal share of every batch."""
+
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the one process that writes files and shows progress."""
+        return self.rank == 0
+
+    def total(self, values: Tensor) -> Tensor:
+        """Sum over the processes, in place."""
+        if self.size > 1:
+            distributed.all_reduce(values)
+        return values
+
+    def wait(self) -> None:
+        """Return once every process has come this far."""
+        self.total(torch.zeros(1, device=self.device)).item()
+
+    def share(self, network: nn.Module) -> nn.Module:
+        """Average gradients over the processes, and take batch-norm statistics from the whole batch."""
+        if self.size == 1:
+            return network
+        if self.device.type == "cuda":
+            return nn.parallel.DistributedDataParallel(nn.SyncBatchNorm.convert_sync_batchnorm(network))
+        for layer in network.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.__class__ = _SharedBatchNorm
+        return nn.parallel.DistributedDataParallel(network)
+
+
+class _SharedBatchNorm(nn.BatchNorm2d):
+    """PyTorch's ``SyncBatchNorm`` runs only on GPUs."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if not self.training or self.running_mean is None or self.running_var is None:
+            return super().forward(features)
+        values, axes = features.double(), (0, 2, 3)
+        count = torch.full_like(self.running_mean, values[:, 0].numel(), dtype=values.dtype)
+        count, total, squares = all_reduce(torch.stack([count, values.sum(axes), values.square().sum(axes)]))
+        mean = total / count
+        variance = squares / count - mean.square()
+        with torch.no_grad():
+            self.running_mean.lerp_(mean.float(), self.momentum or 0)
+            self.running_var.lerp_((variance * count / (count - 1).clamp(min=1)).float(), self.momentum or 0)
+        scale = self.weight * (variance + self.eps).rsqrt()
+        return ((values - mean[:, None, None]) * scale[:, None, None] + self.bias[:, None, None]).to(features.dtype)
+
+
+def choose_device(name: str) -> torch.device:
+    """``auto``, ``cuda`` or ``cpu`` as this process's device."""
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    index = int(os.environ.get("LOCAL_RANK", 0))
+    if index >= torch.cuda.device_count():
+        raise MarsDEMError(
+            f"PyTorch sees {torch.cuda.device_count()} GPU(s) and this run needs {index + 1}: "
+            "install its CUDA build, start fewer processes, or pass --device cpu."
+        )
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+@contextmanager
+def joined(device_name: str) -> Iterator[Team]:
+    """Join the other processes that ``torchrun`` started, if there are any."""
+    device = choose_device(device_name)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Team(device)
+        return
+    distributed.init_process_group("nccl" if device.type == "cuda" and distributed.is_nccl_available() else "gloo")
+    try:
+        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()
