@@ -77,7 +77,7 @@ class Options:
         "Slope and roughness baseline (m)",
         "the ground distance that slope is measured over; by default two pixels",
         kind=float,
-        limits=(0.1, 2000),
+        limits=(1, 500),
         metavar="M",
     )
     derive: bool = _option(
@@ -103,7 +103,9 @@ class Options:
                 low, high = declared.limits
                 raise MarsDEMError(f"{flag(name)} is {value:g}: give a value from {low:g} to {high:g}.")
         box = self.bounds
-        if box is not None and not (len(box) == 4 and -1e12 < box[0] < box[2] < 1e12 and -1e12 < box[1] < box[3] < 1e12):
+        if box is not None and not (
+            len(box) == 4 and -1e12 < box[0] < box[2] < 1e12 and -1e12 < box[1] < box[3] < 1e12
+        ):
             raise MarsDEMError("--bounds encloses no area: give XMIN YMIN XMAX YMAX, each minimum under its maximum.")
 
     def arguments(self) -> list[str]:

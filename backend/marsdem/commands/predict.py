@@ -1,0 +1,74 @@
+"""``marsdem predict``."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from typing import Any
+
+from marsdem import job
+from marsdem.options import DECLARATIONS, Options, flag
+
+
+def add_options(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:
+    """The output folder, ``--json`` and a flag for each option."""
+    parser.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder for the layers")
+    for name, declared in DECLARATIONS.items():
+        if name in without:
+            continue
+        details: dict[str, Any] = {"action": "store_true"}
+        if declared.kind is not bool:
+            count = len(declared.metavar) if isinstance(declared.metavar, tuple) else None
+            details = {
+                "type": declared.kind,
+                "choices": declared.choices or None,
+                "metavar": declared.metavar,
+                "nargs": count,
+            }
+        parser.add_argument(flag(name), help=declared.help, default=argparse.SUPPRESS, **details)
+    parser.add_argument("--json", action="store_true", help="print events as JSON, one a line")
+
+
+def chosen_options(arguments: argparse.Namespace) -> Options:
+    """The options that were given."""
+    return Options(**{name: value for name, value in vars(arguments).items() if name in DECLARATIONS})
+
+
+def print_json(event: dict[str, Any]) -> None:
+    print(json.dumps(event), flush=True)
+
+
+class Terminal:
+    """Shows events to a person: paths on standard output, and the rest on standard error."""
+
+    def __init__(self) -> None:
+        self._bar: Any = None
+
+    def __call__(self, event: dict[str, Any]) -> None:
+        if event["event"] == "start":
+            print(f"Model {event['model']} on {event['device'].upper()}, as {event['device_reason']}.", file=sys.stderr)
+            if event["sun_source"]:
+                angles = f"azimuth {event['sun_azimuth']:g}, incidence {event['incidence']:g}"
+                print(f"Sun: {angles} ({event['sun_source']}). Reference: {event['reference']}.", file=sys.stderr)
+        elif event["event"] == "note":
+            print(event["message"], file=sys.stderr)
+        elif event["event"] == "progress" and sys.stderr.isatty():
+            from tqdm import tqdm
+
+            self._bar = self._bar or tqdm(total=1, bar_format="{percentage:3.0f}% |{bar}| {desc}", leave=False)
+            self._bar.n = event["fraction"]
+            self._bar.set_description_str(f"{tqdm.format_interval(event['seconds_left'])} left")
+        elif event["event"] == "done":
+            if self._bar:
+                self._bar.close()
+            print("\n".join(event["layers"].values()))
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("image", metavar="IMAGE", help="a map-projected image, in any format that GDAL reads")
+    add_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    job.run(arguments.image, arguments.output, chosen_options(arguments), print_json if arguments.json else Terminal())

@@ -1,0 +1,114 @@
+"""One layer as a tiled, compressed GeoTIFF that is written in blocks, from any thread."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal, osr
+
+from marsdem.layers.product import LAYERS
+from marsdem.scene.box import Box
+from marsdem.scene.raster import block_means
+
+TILE_PX = 256
+#: The first overview. One at half size would add a quarter to the time and the disk, for little.
+OVERVIEW = 4
+OPTIONS = ["TILED=YES", "COMPRESS=ZSTD", "ZSTD_LEVEL=1", "SPARSE_OK=TRUE", "BIGTIFF=IF_SAFER"]
+#: Count, sum, sum of squares, minimum and maximum.
+Moments = list[float]
+
+
+def moments(values: np.ndarray) -> Moments:
+    """What the statistics need from one block."""
+    known = values[~np.isnan(values)] if np.isnan(values.max()) else values.ravel()
+    if not known.size:
+        return [0, 0, 0, np.inf, -np.inf]
+    level = float(known[0])
+    offsets = known - level
+    total, squares = float(offsets.sum()), float(np.square(offsets, out=offsets).sum())
+    count = known.size
+    return [
+        count,
+        total + count * level,
+        squares + level * (2 * total + count * level),
+        float(known.min()),
+        float(known.max()),
+    ]
+
+
+def sidecar(path: Path) -> Path:
+    """Where GDAL keeps what a GeoTIFF cannot hold, such as a west-positive CRS."""
+    return path.with_name(path.name + ".aux.xml")
+
+
+def create(
+    path: Path, name: str, box: Box, transform: Sequence[float] | None, wkt: str, tags: Mapping[str, str]
+) -> None:
+    """An empty layer, with room for its overviews."""
+    dataset = gdal.GetDriverByName("GTiff").Create(str(path), box.width, box.height, 1, gdal.GDT_Float32, OPTIONS)
+    if transform:
+        dataset.SetGeoTransform(transform)
+    if wkt:
+        dataset.SetSpatialRef(osr.SpatialReference(wkt))
+    dataset.SetMetadata({**tags, "MARSDEM_LAYER": name})
+    band, (unit, description) = dataset.GetRasterBand(1), LAYERS[name]
+    band.SetNoDataValue(np.nan)
+    band.SetUnitType(unit)
+    is_relative = name == "elevation" and tags["MARSDEM_HEIGHTS"] == "relative"
+    band.SetDescription("Relative elevation" if is_relative else description)
+    if max(box.shape) > TILE_PX and not name.startswith("patch"):
+        levels = [OVERVIEW * 2**n for n in range(12) if n == 0 or max(box.shape) > OVERVIEW * 2**n * TILE_PX / 2]
+        for key, value in (
+            ("GDAL_TIFF_OVR_BLOCKSIZE", str(TILE_PX)),
+            ("SPARSE_OK_OVERVIEW", "ON"),
+            ("ZSTD_LEVEL_OVERVIEW", "1"),
+        ):
+            gdal.SetThreadLocalConfigOption(key, value)
+        dataset.BuildOverviews("NONE", levels)
+        for key in ("GDAL_TIFF_OVR_BLOCKSIZE", "SPARSE_OK_OVERVIEW", "ZSTD_LEVEL_OVERVIEW"):
+            gdal.SetThreadLocalConfigOption(key, None)
+    dataset.FlushCache()
+
+
+class LayerFile:
+    """A created layer, open for its blocks."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._lock = path, threading.Lock()
+        self._dataset = gdal.OpenEx(str(path), gdal.OF_UPDATE | gdal.OF_RASTER, ["GTiff"], ["SPARSE_OK=TRUE"])
+        band = self._dataset.GetRasterBand(1)
+        self._bands = [band, *(band.GetOverview(level) for level in range(band.GetOverviewCount()))]
+
+    def write(self, values: np.ndarray, left: int, top: int) -> None:
+        """Compress a block, and its part of the first overview, in the calling thread."""
+        levels = [(values, 1), (block_means(values, OVERVIEW), OVERVIEW)]
+        with self._lock:
+            for band, (pixels, factor) in zip(self._bands, levels):
+                band.WriteArray(pixels, left // factor, top // factor)
+                band.FlushCache()
+
+    def sync(self) -> None:
+        """Put everything written so far on the disk, index and all."""
+        with self._lock:
+            self._dataset.FlushCache()
+        with self.path.open("rb+") as stream:
+            os.fsync(stream.fileno())
+
+    def finish(self, blocks: Sequence[Moments]) -> None:
+        """Add the smaller overviews and the statistics."""
+        if self._bands[2:]:
+            gdal.RegenerateOverviews(self._bands[1], self._bands[2:], "AVERAGE")
+        table = np.array(blocks)
+        count, total, squares = table[:, :3].sum(0)
+        if count:
+            mean, band = total / count, self._bands[0]
+            band.SetStatistics(table[:, 3].min(), table[:, 4].max(), mean, max(squares / count - mean**2, 0) ** 0.5)
+            band.SetMetadataItem("STATISTICS_VALID_PERCENT", f"{100 * count / (band.XSize * band.YSize):.4g}")
+        self._dataset.FlushCache()
+
+    def close(self) -> None:
+        self._bands, self._dataset = [], None

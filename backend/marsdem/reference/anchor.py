@@ -1,0 +1,68 @@
+"""The reference on the model's grid, and the choice of which one to use."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from marsdem.errors import MarsDEMError
+from marsdem.reference.patch import ReferencePatch
+from marsdem.reference.remote import URLS, UnreachableError
+from marsdem.scene.box import Box
+from marsdem.scene.grid import ModelGrid
+from marsdem.scene.ground import Ground, apply_transform
+from marsdem.scene.resample import resample, support
+
+CELL_PX = 8
+#: Projections are computed this many cells apart, and interpolated between.
+NODE_CELLS = 16
+
+
+class Anchor:
+    """Gives the reference on cells of 8 model pixels."""
+
+    def __init__(self, name: str, grid: ModelGrid, ground: Ground, needed: Box) -> None:
+        """``needed`` is the part of the model's grid that will be asked for."""
+        self._grid, self._ground = grid, ground
+        # A file is read under the whole image, so that its voids are filled alike for every extent.
+        columns, rows = grid.to_image(*needed.lattice(17)) if name in URLS else grid.image.box.lattice(17)
+        self.patch = ReferencePatch(name, *self._lonlat(columns, rows))
+        self.name: str = self.patch.dem.name
+        self.datum = "MOLA areoid" if name in URLS else f"that of {self.patch.dem.label}"
+
+    def _lonlat(self, columns: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._ground.lonlat(*apply_transform(self._grid.image.transform, columns, rows))
+
+    def on_cells(self, cells: Box) -> tuple[np.ndarray, np.ndarray]:
+        """Heights in metres, and where they rest on data."""
+        u, v = (axis / NODE_CELLS for axis in cells.centres())
+        nodes = support(u, v)
+        node_u, node_v = np.meshgrid(*(axis * NODE_CELLS * CELL_PX for axis in nodes.centres()))
+        at_nodes = self.patch.cells(*self._lonlat(*self._grid.to_image(node_u, node_v)))
+        # The interpolation's weights are float32, so it gets small numbers.
+        origin = np.round(at_nodes[:, :1, :1])
+        at_cells = np.stack([resample(part, nodes, u, v) for part in at_nodes - origin]) + origin
+        return self.patch.heights_m(at_cells).astype(np.float32), self.patch.is_known(at_cells)
+
+    def share_known(self, area: Box) -> float:
+        """How much of a box of the image the reference covers."""
+        return float(self.patch.is_known(self.patch.cells(*self._lonlat(*area.lattice(33)))).mean())
+
+
+def choose_anchor(choice: str | None, grid: ModelGrid, needed: Box, notes: list[str]) -> Anchor | None:
+    """The reference asked for, or by default MOLA where it can be had."""
+    ground = grid.image.ground
+    if choice is not None and choice.lower() in ("none", *URLS):
+        choice = choice.lower()
+    if ground is None and choice not in (None, "none"):
+        raise MarsDEMError(
+            f"{grid.image.label} has no CRS, so no reference can be placed on it: assign its Mars CRS, or use none."
+        )
+    if ground is not None and choice != "none":
+        try:
+            return Anchor(choice or "mola", grid, ground, needed)
+        except UnreachableError as error:
+            if choice is not None:
+                raise
+            notes.append(str(error))
+    notes.append("Heights are relative: with no reference, the level and the longest wavelengths are unknown.")
+    return None

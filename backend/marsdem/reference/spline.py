@@ -1,0 +1,46 @@
+"""The smoothest surface that has a coarse DEM's cell means: a quartic spline with free ends."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+import numpy as np
+
+
+@lru_cache(maxsize=32)
+def coefficient_matrix(cells: int) -> np.ndarray:
+    """Turns ``cells`` means into the ``cells + 4`` B-spline coefficients of one axis."""
+    if cells == 1:
+        return np.ones((5, 1))
+    means = sum(weight / 120 * np.eye(cells, cells + 4, at) for at, weight in enumerate((1, 26, 66, 26, 1)))
+    bends = np.diff(np.eye(cells + 4), 2, axis=0)[[0, 1, -2, -1]]
+    return np.linalg.inv(np.vstack([means, bends]))[:, :cells]
+
+
+def taps(position: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first of the five coefficients that bear on each position (0 to ``cells``), and their weights (5, ...)."""
+    position = np.clip(position, -1, cells + 1)
+    first = np.clip(position.astype(int), 0, cells - 1)
+    t = position - first
+    u = 1 - t
+    before, after = 1 + u * (4 + u * (6 + u * (4 - 4 * u))), 1 + t * (4 + t * (6 + t * (4 - 4 * t)))
+    far_before, far_after = (u * u) ** 2, (t * t) ** 2
+    return first, np.stack([far_before, before, 24 - far_before - before - after - far_after, after, far_after]) / 24
+
+
+class Spline:
+    """A surface through a grid of cell means, with no voids."""
+
+    def __init__(self, means: np.ndarray) -> None:
+        self.shape = means.shape
+        self._coefficients = coefficient_matrix(means.shape[0]) @ means @ coefficient_matrix(means.shape[1]).T
+
+    def at(self, column: np.ndarray, row: np.ndarray) -> np.ndarray:
+        """Heights at positions in cells, where the first cell spans 0 to 1. It runs one cell past its edges."""
+        (top, down), (left, across) = taps(row, self.shape[0]), taps(column, self.shape[1])
+        flat, width = self._coefficients.ravel(), self._coefficients.shape[1]
+        corner = top * width + left
+        heights = np.zeros(corner.shape)
+        for i in range(5):
+            heights += down[i] * sum(across[j] * flat[i * width + j :].take(corner) for j in range(5))
+        return heights

@@ -1,0 +1,63 @@
+"""The sun's azimuth from the pixels, for images that do not record it."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from marsdem.scene.sun import TYPICAL_AZIMUTH_DEG
+
+PRIOR_SIGMA_DEG = 27.0
+CANDIDATES = np.radians(np.arange(360))
+
+
+def _texture_axis(scores: np.ndarray, valid: np.ndarray) -> complex:
+    """Brightness changes fastest along the sun. The result's angle is twice that axis, and its size is 0 to 1."""
+    size = scores.shape[1] // 4, scores.shape[0] // 4
+    small = cv2.resize(scores, size, interpolation=cv2.INTER_AREA)
+    is_clear = (
+        cv2.erode(cv2.resize(valid.view(np.uint8) * 255, size, interpolation=cv2.INTER_AREA), np.ones((3, 3))) == 255
+    )
+    across, down = cv2.Scharr(small, -1, 1, 0) * is_clear, cv2.Scharr(small, -1, 0, 1) * is_clear
+    across -= across.mean(0)  # The detector's stripes.
+    down -= down.mean(1, keepdims=True)
+    power = across * across + down * down
+    # One long scarp must not outvote the rest of the ground.
+    weight = 1 / (power + 2 * power.mean() + 1e-12)
+    return complex((weight * (across * across - down * down)).sum(), (weight * 2 * across * down).sum()) / float(
+        (weight * power).sum() + 1e-12
+    )
+
+
+def _band(values: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(values, (0, 0), 4) - cv2.GaussianBlur(values, (0, 0), 12)
+
+
+def estimate_azimuth_deg(
+    scores: np.ndarray, valid: np.ndarray, reference: np.ndarray | None, to_ground: np.ndarray
+) -> float:
+    """Weigh MRO's usual afternoon sun, the grain of the shading, and its match with the reference's slopes.
+
+    Args:
+        scores: A window of the image as z-scores.
+        valid: Where it has data.
+        reference: Heights over the window on coarser cells, if there are any.
+        to_ground: The matrix from a step in (column, row) to (east, north).
+    """
+    if min(scores.shape) < 32:
+        return TYPICAL_AZIMUTH_DEG
+    offset_deg = (np.degrees(CANDIDATES) - TYPICAL_AZIMUTH_DEG + 180) % 360 - 180
+    belief = np.log(np.exp(-0.5 * (offset_deg / PRIOR_SIGMA_DEG) ** 2) + 1e-3)
+    across, down = np.linalg.solve(to_ground, [np.sin(CANDIDATES), np.cos(CANDIDATES)])
+    angles = np.arctan2(down, across)
+    axis = _texture_axis(scores, valid)
+    belief += min(30 * abs(axis), 6) * np.cos(2 * angles - np.angle(axis))
+    if reference is not None and min(reference.shape) >= 32:
+        size = reference.shape[::-1]
+        brightness = _band(cv2.resize(scores, size, interpolation=cv2.INTER_AREA)).ravel()
+        gradients = np.stack([_band(part).ravel() for part in np.gradient(reference)[::-1]])
+        directions = np.stack([np.cos(angles), np.sin(angles)], 1)
+        spread = ((directions @ (gradients @ gradients.T)) * directions).sum(1) * (brightness @ brightness)
+        match = np.clip(-directions @ (gradients @ brightness) / np.sqrt(spread + 1e-12), 0, 0.95)
+        belief -= min(reference.size / 600, 15) * np.log(1 - match**2)
+    return float(np.argmax(belief))

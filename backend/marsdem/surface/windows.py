@@ -1,0 +1,142 @@
+"""One window through the model: from pixels to heights above the reference, in metres."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from marsdem.errors import MarsDEMError
+from marsdem.models.preprocess import normalise_patch
+from marsdem.models.session import Model
+from marsdem.models.window import Octant, conditions, standardise
+from marsdem.options import Options
+from marsdem.reference.anchor import CELL_PX, Anchor
+from marsdem.scene.box import Box
+from marsdem.scene.grid import ModelGrid
+from marsdem.scene.label import is_calibrated
+from marsdem.scene.lighting import Lighting, grid_azimuth_deg
+from marsdem.scene.resample import resample, support
+from marsdem.scene.sun import Sun
+from marsdem.surface import quality
+from marsdem.surface.lattice import Tile
+from marsdem.surface.poisson import integrate
+
+
+@dataclass(frozen=True)
+class Window:
+    """What a model is shown. ``reference_m`` and ``is_known`` are on cells; ``reference_m`` is None where there is none."""
+
+    box: Box
+    pixels: np.ndarray
+    valid: np.ndarray
+    scores: np.ndarray
+    contrast: float
+    reference_m: np.ndarray | None
+    is_known: np.ndarray | None
+    suns: list[tuple[Sun, np.ndarray | None]]
+    to_ground: np.ndarray
+
+    @property
+    def pixel_size_m(self) -> float:
+        return float(abs(np.linalg.det(self.to_ground)) ** 0.5)
+
+
+def reference_on(anchor: Anchor, box: Box, stride: int) -> np.ndarray:
+    """The reference on pixels of ``stride`` model pixels."""
+    u, v = (axis * (stride / CELL_PX) for axis in box.centres())
+    cells = support(u, v)
+    return resample(anchor.on_cells(cells)[0], cells, u, v)
+
+
+class WindowRunner:
+    """Prepares windows as the model's metadata asks, and brings what it returns to one form."""
+
+    def __init__(self, grid: ModelGrid, model: Model, anchor: Anchor | None, options: Options) -> None:
+        self._grid, self._model, self._anchor, self._spec = grid, model, anchor, model.spec
+        self._lighting = Lighting(grid, options)
+        self._is_calibrated = options.calibrated or is_calibrated(grid.image)
+
+    def window(self, box: Box) -> Window:
+        """Read a window, and find its reference and its sun."""
+        pixels = self._grid.read(box)
+        valid = ~np.isnan(pixels)
+        scores, contrast = standardise(pixels, valid)
+        reference_m, is_known = self._anchor.on_cells(box.coarser(CELL_PX)) if self._anchor else (None, None)
+        if is_known is not None and is_known.mean() < 0.3:
+            reference_m = None
+        suns = self._lighting.suns(box, scores, valid, reference_m)
+        if self._spec.normalisation == "patch":  # Such a model is never told the sun, so one run serves.
+            suns = [(suns[0][0], None)]
+        return Window(
+            box, pixels, valid, scores, contrast, reference_m, is_known, suns, self._grid.jacobian(*box.centre)
+        )
+
+    def sun(self, box: Box) -> Sun:
+        """A window's commonest sun."""
+        return self._lighting.fixed_sun or self.window(box).suns[0][0]
+
+    def _inputs(self, window: Window, sun: Sun) -> tuple[dict[str, np.ndarray], Octant]:
+        if self._spec.normalisation == "patch":
+            inside = (window.box & self._grid.box).shape
+            patch = np.nan_to_num(window.pixels[: inside[0], : inside[1]])
+            patch = np.pad(patch, [(0, full - part) for full, part in zip(window.box.shape, inside)], "symmetric")
+            return {"image": normalise_patch(patch)[None]}, Octant(False, False, False, 0.0)
+        octant = Octant.of(grid_azimuth_deg(sun.azimuth_deg, window.to_ground))
+        reference, cell_px = np.zeros(window.box.coarser(CELL_PX).shape, np.float32), 0.0
+        if self._anchor and window.reference_m is not None:
+            reference = (window.reference_m - window.reference_m.mean()) / window.pixel_size_m
+            cell_px = min(self._anchor.patch.cell_m / window.pixel_size_m, 150)
+            # The model would trust the little that a much coarser reference says about the size of the relief.
+            if self._anchor.patch.cell_m > 300 * window.pixel_size_m:
+                reference, cell_px = np.zeros_like(reference), 0.0
+        maps = {"image": window.scores, "valid": window.valid, "reference": reference}
+        inputs = {name: np.ascontiguousarray(octant.turn(values), np.float32)[None] for name, values in maps.items()}
+        contrast = window.contrast if self._is_calibrated else 0.0
+        return {**inputs, "conditions": conditions(octant, sun.incidence_deg, contrast, cell_px)}, octant
+
+    def _maps(self, window: Window, sun: Sun, octant: Octant, outputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        stride = self._spec.stride
+        shape = window.box.coarser(stride).shape
+        if "gradients" in outputs:
+            outputs["elevation"] = integrate(outputs.pop("gradients"))[None] * (stride * window.pixel_size_m)
+        maps = {name: octant.turn_back(values[0]) for name, values in outputs.items()}
+        if any(values.shape != shape or not np.isfinite(values.sum()) for values in maps.values()):
+            raise MarsDEMError(f"{self._spec.name} returned maps of the wrong size or not numbers: export it again.")
+        if "detail" in maps:
+            maps["residual"] = maps.pop("detail") * window.pixel_size_m
+        else:
+            maps["residual"] = maps.pop("elevation")
+            if self._anchor:
+                residual = maps["residual"] - reference_on(self._anchor, window.box.coarser(stride), stride)
+                maps["residual"] = residual - residual.mean()
+        maps["confidence"] = maps.get("confidence", np.ones(shape, np.float32)) * quality.sun_quality(sun.incidence_deg)
+        return maps
+
+    def _merge(self, window: Window, results: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        """Blend the results for each sun, and lower the confidence where the inputs were poor."""
+        maps, size = results[0], results[0]["residual"].shape[::-1]
+        trust = quality.image_quality(window.scores, window.valid, window.box.coarser(CELL_PX).shape)
+        if shares := [share for _, share in window.suns if share is not None]:
+            trust *= quality.seam_quality(shares)
+            weights = [cv2.resize(share, size) for share in shares]
+            maps = {name: np.sum([w * result[name] for w, result in zip(weights, results)], 0) for name in maps}
+        if window.is_known is not None and not window.is_known.all():
+            trust *= quality.UNANCHORED + (1 - quality.UNANCHORED) * cv2.blur(
+                window.is_known.astype(np.float32), (5, 5)
+            )
+        maps["confidence"] *= cv2.resize(trust, size)
+        return maps
+
+    def run(self, boxes: Sequence[Box]) -> list[Tile]:
+        """For each box with data: ``residual`` (m), ``confidence``, and any of the model's other maps."""
+        windows = [self.window(box) for box in boxes]
+        jobs = [(window, sun) for window in windows if window.valid.any() for sun, _ in window.suns]
+        prepared = [self._inputs(*job) for job in jobs]
+        outputs = self._model.run([inputs for inputs, _ in prepared])
+        results: dict[Box, list[dict[str, np.ndarray]]] = {}
+        for (window, sun), (_, octant), output in zip(jobs, prepared, outputs):
+            results.setdefault(window.box, []).append(self._maps(window, sun, octant, output))
+        return [self._merge(window, results[window.box]) if window.box in results else None for window in windows]

@@ -1,0 +1,52 @@
+"""Render the embedded sample again: ``python scripts/make_sample.py``."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal, osr
+
+import marsdem.sample
+from marsdem.scene.raster import block_means
+from marsdem_training.simulator import camera, landforms
+from marsdem_training.simulator.albedo import add_albedo
+from marsdem_training.simulator.canvas import Canvas
+from marsdem_training.simulator.craters import add_crater, add_craters
+
+SIZE_PX, CELL_PX, PIXEL_M, LEVEL_M = 1050, 75, 6.0, -2500.0
+AZIMUTH_DEG, INCIDENCE_DEG = 285.0, 56.0
+#: Column, row and radius in pixels, and freshness.
+CRATERS = ((300, 330, 95, 0.8), (720, 260, 55, 1.0), (610, 740, 70, 0.5))
+
+
+def write(path: Path, values: np.ndarray, pixel_m: float, tags: dict[str, str]) -> None:
+    kind = gdal.GDT_Byte if values.dtype == np.uint8 else gdal.GDT_Float32
+    dataset = gdal.GetDriverByName("GTiff").Create(
+        str(path), *values.shape, 1, kind, ["COMPRESS=DEFLATE", "PREDICTOR=2"]
+    )
+    crs = osr.SpatialReference()
+    crs.SetFromUserInput("IAU_2015:49910")
+    dataset.SetSpatialRef(crs)
+    dataset.SetGeoTransform((1_200_000, pixel_m, 0, 120_000, 0, -pixel_m))
+    dataset.SetMetadata({"DESCRIPTION": "Simulated terrain, not a real place on Mars", **tags})
+    dataset.GetRasterBand(1).WriteArray(values)
+
+
+def main() -> None:
+    canvas = Canvas(np.random.default_rng(11), SIZE_PX)
+    canvas.patchiness = 0.025
+    for add in landforms.plains, landforms.mesas, landforms.channels, landforms.texture, add_craters:
+        add(canvas, 0.04)
+    for crater in CRATERS:
+        add_crater(canvas, *crater, infill_tone=-0.03)
+    add_albedo(canvas)
+    image = camera.photograph(canvas, camera.illuminate(canvas, AZIMUTH_DEG, INCIDENCE_DEG)[0])
+    image_path, reference_path = (Path(marsdem.sample.__file__).with_name(name) for name in marsdem.sample.FILES)
+    sun = {"SUN_AZIMUTH": f"{AZIMUTH_DEG:g}", "INCIDENCE": f"{INCIDENCE_DEG:g}"}
+    write(image_path, np.clip(image * 130, 1, 255).astype(np.uint8), PIXEL_M, sun)
+    write(reference_path, block_means(canvas.height * PIXEL_M, CELL_PX) + LEVEL_M, PIXEL_M * CELL_PX, {})
+
+
+if __name__ == "__main__":
+    main()
