@@ -1,0 +1,167 @@
+"""An elevation raster with the layers that came with it, and its true size on the ground."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from osgeo import gdal, osr
+
+from marsdem.analysis.window import Window
+from marsdem.errors import MarsDEMError
+from marsdem.scene.ground import Ground, apply_transform
+
+gdal.UseExceptions()
+MARS_SPHERE = "+R=3396190"
+#: Larger features are read from overviews, so that time and memory are bounded.
+FULL_RESOLUTION_PX = 2048
+GROUP_PX = 512
+#: Where QGIS draws a raster that has no geotransform.
+UNREFERENCED = (0.0, 1.0, 0.0, 0.0, 0.0, -1.0)
+
+
+def wkt_of(definition: str) -> str:
+    """The WKT of a PROJ string."""
+    crs = osr.SpatialReference()
+    crs.ImportFromProj4(definition)
+    return crs.ExportToWkt()
+
+
+def reduction(span_px: ArrayLike) -> np.ndarray:
+    """The power of two that brings a span within ``FULL_RESOLUTION_PX``."""
+    return 2 ** np.ceil(np.log2(np.maximum(np.divide(span_px, FULL_RESOLUTION_PX), 1))).astype(int)
+
+
+def _open(path: str) -> gdal.Dataset:
+    try:
+        raster = gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+    except RuntimeError as error:
+        raise MarsDEMError(f"{path} cannot be read as a raster: check the name, and that the file is whole.") from error
+    if raster.RasterCount == 0:
+        raise MarsDEMError(f"{path} has no bands: choose an elevation raster.")
+    return raster
+
+
+class Terrain:
+    """Any Mars DEM. A prediction's slope, roughness and confidence are found beside it. Serves one thread.
+
+    Args:
+        elevation: The raster of heights in metres.
+        confidence: A confidence raster on the same grid, if it is not beside the elevation.
+        pixel_size_m: The ground size of a pixel, for a raster with no CRS that MarsDEM did not write.
+    """
+
+    def __init__(
+        self, elevation: str | os.PathLike[str], confidence: str | None = None, pixel_size_m: float | None = None
+    ) -> None:
+        self.path = os.fspath(elevation)
+        raster = _open(self.path)
+        self.metadata: dict[str, str] = raster.GetMetadata()
+        layer = self.metadata.get("MARSDEM_LAYER", "elevation")
+        if layer != "elevation":
+            raise MarsDEMError(f"{self.path} is a {layer} layer: choose the elevation layer.")
+        band = raster.GetRasterBand(1)
+        if band.DataType == gdal.GDT_Byte and (band.GetScale() or 1) == 1:
+            raise MarsDEMError(
+                f"{self.path} holds 8-bit brightness, not heights: predict it, and choose the elevation."
+            )
+        self.size: tuple[int, int] = raster.RasterXSize, raster.RasterYSize
+        self.transform: tuple[float, ...] = raster.GetGeoTransform(can_return_null=True) or UNREFERENCED
+        self._inverse = gdal.InvGeoTransform(self.transform)
+        self.centre = self.to_map(np.divide(self.size, 2))
+        crs = raster.GetSpatialRef()
+        #: Empty where the raster is not tied to the planet.
+        self.wkt: str = "" if crs is None or crs.IsLocal() else crs.ExportToWkt(["FORMAT=WKT2_2019"])
+        self.ground = Ground(self.wkt or self._stand_in_wkt(pixel_size_m), self.path)
+        self.rasters = {"elevation": raster}
+        self._add_companions(confidence)
+
+    def _stand_in_wkt(self, pixel_size_m: float | None) -> str:
+        """A raster with no CRS is laid on the equator at its stated scale, so it is measured like any other."""
+        if pixel_size_m:
+            metres = pixel_size_m / float(np.hypot(self.transform[1], self.transform[4]))
+        elif "MARSDEM_METRES_PER_UNIT" in self.metadata:
+            metres = float(self.metadata["MARSDEM_METRES_PER_UNIT"])
+        else:
+            raise MarsDEMError(f"{self.path} has no CRS, so its scale is unknown: assign one, or pass --pixel-size.")
+        x, y = self.centre * metres
+        return wkt_of(f"+proj=eqc {MARS_SPHERE} +to_meter={metres} +x_0={x} +y_0={y}")
+
+    def _add_companions(self, confidence: str | None) -> None:
+        stem, _, ending = self.path.rpartition("_elevation")
+        paths = {name: f"{stem}_{name}{ending}" for name in ("slope", "roughness", "confidence") if stem}
+        paths = {name: path for name, path in paths.items() if Path(path).is_file()}
+        if confidence:
+            paths["confidence"] = confidence
+        for name, path in paths.items():
+            raster = _open(path)
+            grid = raster.RasterXSize, raster.RasterYSize, raster.GetGeoTransform()
+            if grid != (*self.size, self.rasters["elevation"].GetGeoTransform()):
+                raise MarsDEMError(f"{path} is not on the grid of {self.path}: use layers of one prediction.")
+            self.rasters[name] = raster
+
+    def to_map(self, pixels: np.ndarray) -> np.ndarray:
+        """Map coordinates (..., 2) of columns and rows (..., 2)."""
+        return np.stack(apply_transform(self.transform, pixels[..., 0], pixels[..., 1]), -1)
+
+    def to_pixels(self, points: np.ndarray) -> np.ndarray:
+        """Columns and rows (..., 2) of map coordinates (..., 2)."""
+        return np.stack(apply_transform(self._inverse, points[..., 0], points[..., 1]), -1)
+
+    def holds(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Which positions lie on the raster."""
+        return (columns >= 0) & (columns <= self.size[0]) & (rows >= 0) & (rows <= self.size[1])
+
+    def position_m(self, pixels: np.ndarray) -> np.ndarray:
+        """Planet-centred coordinates (..., 3)."""
+        return self.ground.position_m(*np.moveaxis(self.to_map(pixels), -1, 0))
+
+    def metres_per_pixel(self, pixels: np.ndarray) -> np.ndarray:
+        """Matrices (..., 2, 2) that turn a step in columns and rows into metres east and north."""
+        return (
+            self.ground.jacobian(*np.moveaxis(self.to_map(pixels), -1, 0)) @ np.reshape(self.transform, (2, 3))[:, 1:]
+        )
+
+    def whole(self) -> Window:
+        """The whole raster, reduced to a bounded size."""
+        return Window(self, np.array([0, 0, *self.size]), int(reduction(max(self.size))))
+
+    def windows(self, boxes: np.ndarray, step: int = 1) -> Iterator[tuple[np.ndarray, Window]]:
+        """Group boxes (left, top, right, bottom) so that neighbours share one read; those off the raster drop out."""
+        indices = np.flatnonzero(((boxes[:, 2:] >= 0) & (boxes[:, :2] <= self.size)).all(1))
+        if not indices.size:
+            return
+        boxes = np.clip(boxes[indices], 0, self.size * 2)
+        steps = np.maximum(reduction((boxes[:, 2:] - boxes[:, :2]).max(1)), step)
+        cells = ((boxes[:, :2] + boxes[:, 2:]) / (2 * GROUP_PX * steps[:, None])).astype(int)
+        keys = (steps << 40) + (cells[:, 1] << 20) + cells[:, 0]
+        order = np.argsort(keys, kind="stable")
+        for group in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+            box = np.concatenate([boxes[group, :2].min(0), boxes[group, 2:].max(0)])
+            yield indices[group], Window(self, box, int(steps[group[0]]))
+
+    def sample(self, names: Sequence[str], pixels: np.ndarray, step: int = 1) -> np.ndarray:
+        """The named layers at scattered positions (n, 2), one row a layer."""
+        values = np.full((len(names), len(pixels)), np.nan)
+        for indices, window in self.windows(np.hstack([pixels, pixels]), step):
+            values[:, indices] = [window.sample(name, *pixels[indices].T) for name in names]
+        return values
+
+    def outline(self) -> np.ndarray:
+        """Columns and rows of a closed ring around the raster."""
+        corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]]) * self.size
+        return np.vstack([*np.linspace(corners[:-1], corners[1:], 16, endpoint=False, axis=1), corners[:1]])
+
+    def valid_area_km2(self) -> float:
+        """The true area that has heights."""
+        window = self.whole()
+        rows, columns = np.nonzero(np.isfinite(window["elevation"]))
+        if not rows.size:
+            return 0.0
+        some = (np.stack([columns, rows], 1)[:: rows.size // 2000 + 1] + 0.5) * window.step
+        return float(
+            np.nanmean(np.abs(np.linalg.det(self.metres_per_pixel(some)))) * window.step.prod() * rows.size / 1e6
+        )
