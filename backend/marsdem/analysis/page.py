@@ -36,7 +36,7 @@ def new_figure(width_in: float, height_in: float) -> Figure:
 
 def number(value: float | None, digits: int = 2) -> str:
     """A table cell; a dash where there is no value."""
-    return "\N{EN DASH}" if value is None else f"{value:,.{digits}f}"
+    return "\N{EN DASH}" if value is None else f"{round(value, digits) + 0:,.{digits}f}"  # + 0: no "-0.00"
 
 
 class Page:
