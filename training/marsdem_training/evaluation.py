@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 from PIL import Image
-from torch import Tensor
 from tqdm import tqdm
 
 import marsdem
-from marsdem.errors import MarsDEMError
+from marsdem.models.catalogue import model_file
 from marsdem.models.checkpoint import is_relief, load_checkpoint, unet_from
 from marsdem.models.hub import find_checkpoint
 from marsdem.models.preprocess import PIXEL_SIZE_M
-from marsdem.models.spec import ModelSpec
+from marsdem.models.session import Model
 from marsdem.networks.unet import OUTPUT_NAMES
 from marsdem.options import BUNDLED_MODEL
 from marsdem.scene.sun import sun_from_product_id
@@ -52,22 +51,20 @@ def flat_ground(split: Split, workers: int = 0, batch_size: int = BATCH_SIZE) ->
 
 
 def _evaluate_onnx(model: str, split: Split, device: str, workers: int) -> dict[str, float]:
-    try:
-        session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
-    except Exception as error:
-        raise MarsDEMError(f"{model} is not a readable ONNX model: export it again.") from error
-    spec = ModelSpec.from_metadata(session.get_modelmeta().custom_metadata_map, model)
-    if spec.normalisation == "features":
+    session = Model(model_file(model), device, torch.get_num_threads())
+    spec = session.spec
+
+    def run(name: str, inputs: np.ndarray) -> np.ndarray:
+        results = session.run([{name: values} for values in inputs])
+        return np.array([np.concatenate([result[output] for output in spec.outputs]) for result in results])
+
+    if spec.outputs == FOREST_TARGETS:
         samples = measure_split(split, workers)
-        return score_targets(np.hstack(session.run(FOREST_TARGETS, {"features": samples.features})), samples.targets)
+        return score_targets(run("features", samples.features), samples.targets)
     if spec.normalisation != "patch" or spec.outputs != OUTPUT_NAMES[: len(spec.outputs)]:
         return _evaluate_whole_job(model, split, device)
-
-    def predict(images: Tensor) -> Tensor:
-        maps = [np.hstack(session.run(spec.outputs, {"image": image[None].numpy()})) for image in images]
-        return torch.from_numpy(np.vstack(maps))
-
-    return validate(predict, Batches(split, BATCH_SIZE, len(spec.outputs), Team(), workers))
+    batches = Batches(split, BATCH_SIZE, len(spec.outputs), Team(), workers)
+    return validate(lambda images: torch.from_numpy(run("image", images.numpy())), batches)
 
 
 def _evaluate_whole_job(model: str, split: Split, device: str) -> dict[str, float]:
@@ -81,7 +78,7 @@ def _evaluate_whole_job(model: str, split: Split, device: str) -> dict[str, floa
 
 def _predict_relative(model: str, patch: Patch, device: str) -> np.ndarray:
     """Heights about their own mean, with no reference; ground that the job leaves out counts as flat."""
-    from osgeo import gdal
+    from marsdem.scene.raster import Raster  # The study's own models are scored without GDAL.
 
     if np.unique(patch.image[patch.image > 0]).size < 2:
         return np.zeros_like(patch.elevation_m)
@@ -90,8 +87,14 @@ def _predict_relative(model: str, patch: Patch, device: str) -> np.ndarray:
     with tempfile.TemporaryDirectory() as folder:
         image = Path(folder, "patch.png")
         Image.fromarray(patch.image).save(image, transparency=0, compress_level=0)  # GDAL reads it as nodata.
-        options = {"model": model, "reference": "none", "pixel_size": PIXEL_SIZE_M, "device": device, **angles}
-        marsdem.predict(image, folder, **options)
-        with gdal.Open(str(Path(folder, "patch_elevation.tif"))) as layer:
-            heights = np.ma.array(layer.ReadAsArray(), mask=layer.GetRasterBand(1).GetMaskBand().ReadAsArray() == 0)
-    return (heights - heights.mean()).filled(0).astype(np.float32)
+        options: dict[str, Any] = {
+            "model": model,
+            "reference": "none",
+            "pixel_size": PIXEL_SIZE_M,
+            "device": device,
+            **angles,
+        }
+        layer = Raster(marsdem.predict(image, folder, **options).layers["elevation"])
+        heights = layer.read(layer.box)
+        del layer  # Windows cannot remove an open file.
+    return np.nan_to_num(heights - np.nanmean(heights))

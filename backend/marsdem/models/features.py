@@ -42,6 +42,11 @@ def sobel(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return along_columns, cv2.Sobel(values, -1, 0, 1, borderType=cv2.BORDER_REFLECT)
 
 
+def magnitude(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Faster than ``np.hypot``. OpenCV's own rounds by where the arrays lie in memory, so no two runs would agree."""
+    return np.sqrt(x * x + y * y)
+
+
 def _stretch(patch: np.ndarray) -> np.ndarray:
     values = clip_patch(patch)
     low, high = values.min(), values.max()
@@ -74,7 +79,7 @@ def _gabor(grey: np.ndarray) -> np.ndarray:
     for row, column in _gabor_factors():
         real = filtered(row.real, column.real) - filtered(row.imag, column.imag)
         imaginary = filtered(row.real, column.imag) + filtered(row.imag, column.real)
-        mean, spread = cv2.meanStdDev(cv2.magnitude(real, imaginary))
+        mean, spread = cv2.meanStdDev(magnitude(real, imaginary))
         statistics.append((mean.item(), spread.item() ** 2))
     return np.array(statistics).T.ravel()
 
@@ -82,7 +87,7 @@ def _gabor(grey: np.ndarray) -> np.ndarray:
 def _orientations(grey: np.ndarray) -> np.ndarray:
     along_columns, along_rows = sobel(grey.astype(np.float64))
     angle_deg = np.degrees(np.arctan2(along_rows, along_columns)) % 180
-    weights = np.histogram(angle_deg, ORIENTATION_BINS, (0, 180), weights=cv2.magnitude(along_columns, along_rows))[0]
+    weights = np.histogram(angle_deg, ORIENTATION_BINS, (0, 180), weights=magnitude(along_columns, along_rows))[0]
     return weights / max(weights.sum(), MIN_SPREAD) * ORIENTATION_BINS / 180
 
 

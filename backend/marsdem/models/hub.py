@@ -65,11 +65,11 @@ def list_files(repository: str, kind: str) -> list[RemoteFile]:
     with _contacting(repository):
         from huggingface_hub import HfApi
 
-        listing = HfApi().repo_info(repository, repo_type=kind, files_metadata=True, timeout=TIMEOUT_S)
+        describe = HfApi().model_info if kind == "model" else HfApi().dataset_info
+        listing = describe(repository, files_metadata=True, timeout=TIMEOUT_S)
+    revision = listing.sha or "main"
     return [
-        RemoteFile(
-            repository, kind, listing.sha or "main", file.rfilename, file.size or 0, file.lfs and file.lfs.sha256
-        )
+        RemoteFile(repository, kind, revision, file.rfilename, file.size or 0, file.lfs.sha256 if file.lfs else None)
         for file in sorted(listing.siblings or [], key=lambda file: file.rfilename)
     ]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from marsdem.models.features import sobel
+from marsdem.models.features import magnitude, sobel
 from marsdem.models.preprocess import PIXEL_SIZE_M
 from marsdem_training.data.patch import Patch
 
@@ -24,7 +24,7 @@ def label_maps(patch: Patch, count: int = 3) -> np.ndarray:
     elevation = relative_elevation(patch)
     if count == 1:
         return elevation[None]
-    slope = np.degrees(np.arctan(cv2.magnitude(*sobel(elevation)) / np.float32(8 * PIXEL_SIZE_M)))
+    slope = np.degrees(np.arctan(magnitude(*sobel(elevation)) / np.float32(8 * PIXEL_SIZE_M)))
     size = ROUGHNESS_KERNEL_PX, ROUGHNESS_KERNEL_PX
     smooth = cv2.GaussianBlur(elevation, size, ROUGHNESS_SIGMA_PX, borderType=cv2.BORDER_REFLECT)
     return np.stack([elevation, slope, cv2.absdiff(elevation, smooth)][:count])

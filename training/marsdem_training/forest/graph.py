@@ -40,7 +40,7 @@ _AVERAGE = """
 
 def forest_graph(forests: Mapping[str, RandomForestRegressor]) -> onnx.ModelProto:
     """A graph from ``features`` (N, 63) to one output (N, 1) a forest."""
-    constants = {
+    constants: dict[str, np.ndarray] = {
         "pads": np.array([0, 0, 0, 1], np.int64),
         "infinity": np.array(np.inf, np.float32),
         "single": np.array([1], np.int64),

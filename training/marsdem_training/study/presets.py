@@ -9,8 +9,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     "published": {},
     "small": {
         "base_channels": 8,
-        "epochs": 12,
-        "learning_rate": 3e-3,
+        "epochs": 8,
+        "batch_size": 8,
+        "augment": False,  # A run this short learns nothing unless the sun stays in the west.
+        "learning_rate": 1e-2,
         "trees": (20, 40),
         "depths": (5, 10),
         "folds": 3,

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, distributed, nn
-from torch.distributed.nn.functional import all_reduce
 
 from marsdem.errors import MarsDEMError
 
@@ -49,6 +48,20 @@ class Team:
         return nn.parallel.DistributedDataParallel(network)
 
 
+class _Total(torch.autograd.Function):
+    """A sum over the processes that gradients flow back through."""
+
+    @staticmethod
+    def forward(_context: object, values: Tensor) -> Tensor:
+        total = values.clone(memory_format=torch.contiguous_format)
+        distributed.all_reduce(total)
+        return total
+
+    @staticmethod
+    def backward(context: object, *gradients: Tensor) -> Tensor:
+        return _Total.forward(context, gradients[0])
+
+
 class _SharedBatchNorm(nn.BatchNorm2d):
     """PyTorch's ``SyncBatchNorm`` runs only on GPUs."""
 
@@ -57,7 +70,7 @@ class _SharedBatchNorm(nn.BatchNorm2d):
             return super().forward(features)
         values, axes = features.double(), (0, 2, 3)
         count = torch.full_like(self.running_mean, values[:, 0].numel(), dtype=values.dtype)
-        count, total, squares = all_reduce(torch.stack([count, values.sum(axes), values.square().sum(axes)]))
+        count, total, squares = _Total.apply(torch.stack([count, values.sum(axes), values.square().sum(axes)]))
         mean = total / count
         variance = squares / count - mean.square()
         with torch.no_grad():
