@@ -77,6 +77,27 @@ def test_the_same_ground_agrees_in_any_crs_and_at_any_scale(run, place, pixel_m,
     assert scores["relative_rmse_m"] < 0.05 and scores["slope_mae_deg"] < 0.05
 
 
+@pytest.mark.parametrize("projection", ["+proj=sinu +lon_0=0", "+proj=stere +lat_0=90"])
+def test_a_skewed_or_turned_dtm_agrees(run, tmp_path, projection):
+    run()
+    crs, scale = f"{projection} +R={RADIUS_M}", {"xRes": 3, "yRes": 3}
+    gdal.Warp(tmp_path / "warped.tif", tmp_path / "dtm.tif", dstSRS=crs, resampleAlg="bilinear", **scale)
+    scores = compare(tmp_path / "site_elevation.tif", tmp_path / "warped.tif", tmp_path, overwrite=True).scores
+    assert scores["cells"] > 0.95 * 200**2 and scores["rmse_m"] < 0.05
+
+
+def test_a_prediction_across_the_seam_of_a_global_dtm(run, tmp_path, monkeypatch):
+    monkeypatch.setitem(PLACES, "seam", (f"+proj=eqc +R={RADIUS_M} +lon_0=180", 0, 0, 1, 1))
+    belt = gdal.GetDriverByName("GTiff").Create(str(tmp_path / "belt.tif"), 36_000, 40, 1, gdal.GDT_Float32)
+    belt.SetGeoTransform((-180, 0.01, 0, 0.2, 0, -0.01))
+    belt.SetProjection(osr.GetUserInputAsWKT("IAU_2015:49900"))
+    belt.WriteArray(np.tile(np.roll(np.arange(-18_000, 18_000) + 0.5, 18_000) * 0.01 * DEGREE_M * 0.001, (40, 1)))
+    del belt
+    prediction = write(tmp_path / "seam.tif", lambda east, _: 0.001 * east, DEGREE_M / 200, DEGREE_M / 5, "seam")
+    scores = compare(prediction, tmp_path / "belt.tif", tmp_path).scores
+    assert scores["cells"] == 20**2 and scores["rmse_m"] < 0.01
+
+
 def test_slopes_are_true_slopes_at_latitude_60(run):
     scores = run(
         {"surface": lambda east, _: 0 * east}, {"surface": lambda east, _: np.tan(np.radians(20)) * east}

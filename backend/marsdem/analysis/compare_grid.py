@@ -40,14 +40,14 @@ class SharedGrid:
         self.prediction, self.truth = prediction, truth
         low, high = self._overlap()
         middle = (low + high) / 2
-        steps = self._across(prediction, truth, middle + np.array([[0, 0], [0.01, 0], [0, 0.01]]))
-        truth_px_per_px = 100 * float(np.sqrt(abs(np.linalg.det(steps[1:] - steps[0]))))
-        self.step = int(np.clip(round(1 / truth_px_per_px), 1, (high - low).min()))
+        pixel_m = _pixel_m(prediction, middle)
+        truth_pixel_m = _pixel_m(truth, self._across(prediction, truth, middle)) if truth.wkt else pixel_m
+        self.step = int(np.clip(round(truth_pixel_m / pixel_m), 1, (high - low).min()))
         self.corner, self.box = low, Box(0, 0, *((high - low) // self.step).tolist())
         if self.box.area > MAX_CELLS:
             raise MarsDEMError(f"The two rasters share over {MAX_CELLS:,} pixels: crop {truth.path} to the site.")
-        self._truth_px_per_cell = truth_px_per_px * self.step
-        self.cell_m = self.step * float(np.sqrt(abs(np.linalg.det(prediction.metres_per_pixel(middle)))))
+        self.cell_m = self.step * pixel_m
+        self._truth_px_per_cell = self.cell_m / truth_pixel_m
 
     @property
     def transform(self) -> tuple[float, ...]:
@@ -138,6 +138,10 @@ class SharedGrid:
         if not source.wkt:
             return pixels
         return target.to_pixels(np.stack(target.ground.xy(*_lonlat(source, pixels), near_x=target.centre[0]), -1))
+
+
+def _pixel_m(terrain: Terrain, pixel: np.ndarray) -> float:
+    return float(np.sqrt(abs(np.linalg.det(terrain.metres_per_pixel(pixel)))))
 
 
 def _lonlat(terrain: Terrain, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
