@@ -14,7 +14,9 @@ import pytest
 import torch
 from hub_server import serving_hub
 from huggingface_hub import constants
+from PIL import Image
 
+import marsdem
 from marsdem.cli import main
 from marsdem.errors import MarsDEMError, MissingExtraError
 from marsdem.models import hub
@@ -135,7 +137,7 @@ def test_a_bad_checkpoint_is_named_and_nothing_runs(kind, network, checkpoint, t
     assert list(tmp_path.iterdir()) == [checkpoint]
 
 
-def test_two_first_uses_at_once_share_one_download_and_load_no_torch(server, monkeypatch):
+def test_two_first_uses_at_once_share_one_download_and_load_no_torch(server, monkeypatch, tmp_path):
     code = f"import sys; from marsdem.models.exported import *; print(onnx_for({NAME!r}), 'torch' in sys.modules)"
     runs = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) for _ in range(2)]
     answers = {run.communicate()[0].strip() for run in runs}
@@ -144,6 +146,9 @@ def test_two_first_uses_at_once_share_one_download_and_load_no_torch(server, mon
     assert answers == {f"{path} False"} and server.transfers == [CARD_SPELLING]
     spec = open_model(path)[1]
     assert (spec.name, spec.credit, spec.licence) == (NAME, CREDIT, "CC-BY-4.0")
+    Image.fromarray(np.random.default_rng(0).integers(1, 255, (90, 150), np.uint8)).save(tmp_path / "scene.png")
+    prediction = marsdem.predict(tmp_path / "scene.png", tmp_path, model=NAME, pixel_size=6)
+    assert prediction.metadata["MARSDEM_MODEL_CREDIT"] == CREDIT
 
     whole = path.read_bytes()
     path.write_bytes(whole[:-9] + b"corrupted")

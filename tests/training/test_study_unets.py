@@ -32,9 +32,9 @@ TINY_FLAGS = ["--blocks=2", "--base-channels=4", "--batch-size=4", "--device=cpu
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    """Batches of 4 leave one patch over in each split, so that a second process gets none."""
+    """Each split's last batch has one patch, so that a second process gets none."""
     folder = tmp_path_factory.mktemp("ripples")
-    pack(write_data(folder / "tars", 17, 5), folder)
+    pack(write_data(folder / "tars", 17, 17), folder)
     return folder
 
 
@@ -76,7 +76,7 @@ def test_a_run_leaves_published_checkpoints_and_logs(data, tmp_path, capsys):
     validation = open_splits(data)[1]
     in_onnx, in_torch = (evaluate(str(tmp_path / name), validation, "cpu") for name in ("best.onnx", "best.pt"))
     assert in_onnx == pytest.approx(in_torch, abs=1e-3)
-    assert in_torch["pooled_rmse_m"] == pytest.approx(result["pooled_rmse_m"], rel=1e-5)
+    assert in_torch == pytest.approx({name: result[name] for name in in_torch}, rel=1e-4)
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(data, tmp_path, monkeypatch):

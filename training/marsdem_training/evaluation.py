@@ -23,13 +23,10 @@ from marsdem.scene.sun import sun_from_product_id
 from marsdem_training.data import Patch, Split
 from marsdem_training.data.labels import FOREST_TARGETS, relative_elevation
 from marsdem_training.forest.samples import measure_split, score_targets
-from marsdem_training.metrics import batch_sums, summarise
-from marsdem_training.recipes import UNetRecipe
+from marsdem_training.metrics import SCORING_BATCH, batch_sums, summarise
 from marsdem_training.unet.batches import Batches
 from marsdem_training.unet.learner import validate
 from marsdem_training.unet.team import Team, choose_device
-
-BATCH_SIZE = UNetRecipe.batch_size
 
 
 def evaluate(model: str, split: Split, device: str = "auto", workers: int = 0) -> dict[str, float]:
@@ -41,13 +38,13 @@ def evaluate(model: str, split: Split, device: str = "auto", workers: int = 0) -
         if not is_relief(checkpoint := load_checkpoint(path)):
             team = Team(choose_device(device))
             network = unet_from(checkpoint, path)[0].to(team.device)
-            return validate(network, Batches(split, BATCH_SIZE, network.out_channels, team, workers))
+            return validate(network, Batches(split, SCORING_BATCH, network.out_channels, team, workers))
     return _evaluate_whole_job(model, split, device)
 
 
-def flat_ground(split: Split, workers: int = 0, batch_size: int = BATCH_SIZE) -> dict[str, float]:
+def flat_ground(split: Split, workers: int = 0) -> dict[str, float]:
     """The scores of predicting no relief at all."""
-    return validate(torch.zeros_like, Batches(split, batch_size, 1, Team(), workers))
+    return validate(torch.zeros_like, Batches(split, SCORING_BATCH, 1, Team(), workers))
 
 
 def _evaluate_onnx(model: str, split: Split, device: str, workers: int) -> dict[str, float]:
@@ -63,7 +60,7 @@ def _evaluate_onnx(model: str, split: Split, device: str, workers: int) -> dict[
         return score_targets(run("features", samples.features), samples.targets)
     if spec.normalisation != "patch" or spec.outputs != OUTPUT_NAMES[: len(spec.outputs)]:
         return _evaluate_whole_job(model, split, device)
-    batches = Batches(split, BATCH_SIZE, len(spec.outputs), Team(), workers)
+    batches = Batches(split, SCORING_BATCH, len(spec.outputs), Team(), workers)
     return validate(lambda images: torch.from_numpy(run("image", images.numpy())), batches)
 
 
@@ -73,7 +70,7 @@ def _evaluate_whole_job(model: str, split: Split, device: str) -> dict[str, floa
     for patch in tqdm(split, "Predicting", leave=False, disable=None):
         maps = _predict_relative(model, patch, device), relative_elevation(patch), patch.valid
         sums.append(batch_sums(*(torch.tensor(values)[None, None] for values in maps)))
-    return summarise(torch.stack([batch.sum(0) for batch in torch.stack(sums).split(BATCH_SIZE)]))
+    return summarise(torch.stack([batch.sum(0) for batch in torch.stack(sums).split(SCORING_BATCH)]))
 
 
 def _predict_relative(model: str, patch: Patch, device: str) -> np.ndarray:

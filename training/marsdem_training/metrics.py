@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+#: The published metrics are means over batches of this size, and change with it.
+SCORING_BATCH = 16
 DELTA1_RATIO = 1.25
 NEAR_ZERO_M = 1e-6
 SUMS = ("pixels", "absolute", "squared", "rated", "within", "within_signed", "slope", "roughness")

@@ -50,6 +50,5 @@ def run(arguments: argparse.Namespace) -> None:
         forest = train_forest(
             adjusted(ForestRecipe(), settings), train, validation, folder / "forest", workers(arguments)
         )
-        flat = flat_ground(validation, helpers, adjusted(UNetRecipe(), settings).batch_size)
-        results = Results(settings, histories, forest, flat)
+        results = Results(settings, histories, forest, flat_ground(validation, helpers))
         print(write_report(results, train, validation, folder))

@@ -11,7 +11,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "base_channels": 8,
         "epochs": 8,
         "batch_size": 8,
-        "augment": False,  # A run this short learns nothing unless the sun stays in the west.
+        "augment": False,  # Flips hide where the sun is, which a run this short cannot learn to see.
         "learning_rate": 1e-2,
         "trees": (20, 40),
         "depths": (5, 10),

@@ -101,9 +101,9 @@ def _unet_table(page: Page, best: Mapping[str, Mapping[str, float]], flat_ground
     share = min(scores["rmse_m"] for scores in best.values()) / max(flat_ground["rmse_m"], 1e-9)
     page.paragraph(f"The best U-Net's RMSE is {share:.1%} of flat ground's, which the study does not report.")
     page.paragraph(
-        "RMSE, MAE and Delta-1 are computed as published: means over batches of patches sorted by name, with a Delta-1 "
-        "that counts every pixel of the wrong sign as correct, so that even flat ground scores about 0.5. Pooled RMSE "
-        "is over all valid pixels at once, and signed Delta-1 needs the signs to agree."
+        "RMSE, MAE and Delta-1 are computed as published: means over batches of 16 patches sorted by name, with a "
+        "Delta-1 that counts every pixel of the wrong sign as correct, so that even flat ground scores about 0.5. "
+        "Pooled RMSE is over all valid pixels at once, and signed Delta-1 needs the signs to agree."
     )
 
 

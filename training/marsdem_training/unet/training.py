@@ -19,6 +19,7 @@ from marsdem.files import publishing
 from marsdem.models.checkpoint import load_checkpoint
 from marsdem_training.data import Split
 from marsdem_training.data.simulated import credit_for
+from marsdem_training.metrics import SCORING_BATCH
 from marsdem_training.recipes import UNetRecipe
 from marsdem_training.runs import check_same_run, claimed
 from marsdem_training.unet.batches import Batches
@@ -76,13 +77,13 @@ def _epochs_since_best(history: History) -> float:
 
 def _epoch(learner: Learner, epoch: int, train: Split, validation: Split, workers: int) -> dict[str, float]:
     recipe, team = learner.recipe, learner.team
-    loading = recipe.batch_size, len(recipe.loss_weights), team, workers
-    batches = Batches(train, *loading, np.random.default_rng([recipe.seed, epoch]), recipe.augment)
+    loading = len(recipe.loss_weights), team, workers
+    batches = Batches(train, recipe.batch_size, *loading, np.random.default_rng([recipe.seed, epoch]), recipe.augment)
     progress = tqdm(batches, f"Epoch {epoch}/{recipe.epochs}", leave=False, disable=None if team.leads else True)
     loss = float(team.total(torch.stack([learner.step(batch) for batch in progress]).mean()))
     rate = learner.schedule.get_last_lr()[0]
     learner.schedule.step()
-    scores = validate(learner.network.eval(), Batches(validation, *loading))
+    scores = validate(learner.network.eval(), Batches(validation, SCORING_BATCH, *loading))
     if not math.isfinite(loss + scores["rmse_m"]):
         raise MarsDEMError(f"Epoch {epoch} gave errors that are not numbers: lower --learning-rate, or check the data.")
     return {"epoch": epoch, "learning_rate": float(rate), "loss": loss, **scores}
