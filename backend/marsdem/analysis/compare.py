@@ -174,7 +174,7 @@ class _Job:
             str(path), *self.grid.box.shape[::-1], 1, gdal.GDT_Float32, OPTIONS
         )
         layer.SetGeoTransform(self.grid.transform)
-        layer.SetSpatialRef(self.grid.prediction.rasters["elevation"].GetSpatialRef())
+        layer.SetProjection(self.grid.prediction.wkt)
         layer.SetMetadata({"MARSDEM_LAYER": "difference", "MARSDEM_TRUTH": self.grid.truth.path})
         band = layer.GetRasterBand(1)
         band.SetNoDataValue(math.nan)
