@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
+
+from marsdem.reference.spline import CELL_PX, through_any_cells, through_cells
 
 OUTLIER_SIGMAS = 12.0
 
@@ -62,6 +65,55 @@ def standardise(pixels: np.ndarray, valid: np.ndarray) -> tuple[np.ndarray, floa
     return scores, deviation / mean if mean > 0 else 0.0
 
 
-def conditions(octant: Octant, incidence_deg: float, contrast: float, reference_cell_px: float) -> np.ndarray:
-    """The ``conditions`` input. A contrast of 0 means uncalibrated, and a cell of 0 means no reference."""
-    return np.array([octant.offset_rad, np.radians(incidence_deg), contrast, reference_cell_px], np.float32)
+def clear_of_holes(valid: np.ndarray) -> np.ndarray:
+    """The valid pixels less a rim around each hole, which earlier resampling has often mixed with black."""
+    if valid.all():
+        return valid
+    holes = cv2.erode((~valid).view(np.uint8), np.ones((2, 2), np.uint8))  # Lone pixels have no such rim.
+    return valid & (cv2.dilate(holes, np.ones((6, 6), np.uint8), anchor=(2, 2)) == 0)
+
+
+@dataclass(frozen=True)
+class ReferenceWindow:
+    """The reference on a window's cells of 8 pixels, in pixels, and where those lie (2, H, W) in its own cells."""
+
+    heights_px: np.ndarray
+    positions: np.ndarray
+    cell_px: float
+
+
+def _axis_matrix(positions: np.ndarray, cell_px: float) -> np.ndarray:
+    """``through_cells`` along the last axis."""
+    along = positions[np.argmax(np.ptp(positions[:, 0], axis=-1))]
+    if np.abs(along[0] - along[-1]).max() < 0.3:
+        return through_cells(along[len(along) // 2])
+    return through_any_cells(along.shape[1], cell_px / CELL_PX)
+
+
+def window_inputs(
+    scores: np.ndarray,
+    valid: np.ndarray,
+    octant: Octant,
+    incidence_deg: float,
+    contrast: float,
+    reference: ReferenceWindow | None,
+) -> dict[str, np.ndarray]:
+    """The model's inputs by name, with no batch axis. A contrast of 0 means that the image is not calibrated."""
+    maps = {"image": octant.turn(scores), "valid": octant.turn(valid)}
+    rows, columns = (extent // CELL_PX for extent in maps["image"].shape)
+    if reference:
+        positions = octant.turn(reference.positions)
+        maps["reference"] = octant.turn(reference.heights_px - reference.heights_px.mean())
+        maps["reference_rows"] = _axis_matrix(positions.swapaxes(1, 2), reference.cell_px)
+        maps["reference_columns"] = _axis_matrix(positions, reference.cell_px)
+    else:
+        shapes = {"reference": (rows, columns), "reference_rows": (rows, rows), "reference_columns": (columns, columns)}
+        maps |= {name: np.zeros(shape) for name, shape in shapes.items()}
+    conditions = [
+        octant.offset_rad,
+        np.radians(incidence_deg),
+        contrast,
+        min(reference.cell_px, 150) if reference else 0,
+    ]
+    inputs = {name: np.ascontiguousarray(values, np.float32)[None] for name, values in maps.items()}
+    return {**inputs, "conditions": np.array(conditions, np.float32)}

@@ -1,8 +1,9 @@
 """Second stage of the sun-aware network: how much of each wavelength to believe, and how large the relief is.
 
 It works on cells of 8 pixels. Three surfaces are split into bands: the shading stage's, plain photoclinometry's and
-the reference's. The network sees how the bands agree, and returns a weight for each, so it can shrink doubtful
-detail, take the gain from the reference's slopes and mend the reference between its tracks.
+the reference's. The network sees how the bands agree, and returns a weight for each. So it can shrink doubtful
+detail, take the gain from the reference's slopes, and mend the reference between its tracks. It also chooses how much
+to take out of the detail what the reference's cells already hold: all of it for exact means, less for MOLA.
 """
 
 from __future__ import annotations
@@ -16,10 +17,12 @@ from torch.nn import functional
 from marsdem.networks.operators import Blur, integrate, slopes, smoothers
 from marsdem.networks.shading import up
 from marsdem.networks.trunk import Trunk
+from marsdem.reference.spline import CELL_PX
 
-CELL_PX = 8
 SIGMAS_CELLS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
 BANDS = 8
+#: Before training: the weight of each of the shading stage's bands.
+FIRST_WEIGHTS = (1.0, 1.0, 0.9, 0.6, 0.3, 0.1, 0.0, 0.0)
 
 
 class Cells(NamedTuple):
@@ -31,6 +34,14 @@ class Cells(NamedTuple):
     cover: Tensor
     log_error: Tensor
     log_scale: Tensor
+
+
+class Reference(NamedTuple):
+    """Heights on cells, in pixels about any level, and the ``through_cells`` matrix of each axis. All zero for none."""
+
+    heights: Tensor
+    rows: Tensor
+    columns: Tensor
 
 
 def bands(surfaces: Tensor) -> Tensor:
@@ -50,89 +61,99 @@ def _half(maps: Tensor) -> Tensor:
     return functional.avg_pool2d(maps, 2)
 
 
+def _evidence(parts: Tensor, cos: Tensor, sin: Tensor, wide: Blur) -> tuple[list[Tensor], Tensor]:
+    """Features from the bands of five surfaces: the image's two, the reference, and those two through its cells.
+
+    Also returns each band's local size.
+    """
+    size = (wide(parts * parts) + 1e-4).sqrt()
+    across, down = slopes(parts)
+    # Only slopes along the sun are seen, so agreement is measured on those.
+    rises = across * cos + down * sin
+    rise_size = (wide(rises * rises) + 1e-5).sqrt()
+    shaded, plain, reference, held_shaded, held_plain = (rises / rise_size).split(BANDS, 1)
+    pairs = torch.cat([shaded * plain, held_shaded * reference, held_plain * reference], 1)
+    log_sizes = rise_size.log().split(BANDS, 1)
+    # A misplaced reference differs from the truth by its own slope.
+    middle = 2 * BANDS + 3
+    tilts = torch.cat([across[:, middle : middle + 1], down[:, middle : middle + 1]], 1)
+    shapes = parts / size
+    misplacement = wide(shapes[:, middle + BANDS : middle + BANDS + 1] * tilts) / (wide(tilts * tilts) + 1e-5).sqrt()
+    features = [
+        shapes[:, : 4 * BANDS] * 0.5,
+        wide(pairs) * 2,
+        (torch.cat(log_sizes[:3], 1) + 2) * 0.5,
+        torch.cat([log_sizes[2] - log_sizes[3], log_sizes[2] - log_sizes[4]], 1) * 0.7,
+        (size[:, : 3 * BANDS] / rise_size[:, : 3 * BANDS]).log() * 0.7 - 0.5,
+        misplacement * 2,
+    ]
+    return features, size
+
+
 class AnchoringNet(nn.Module):
     """Weighs the bands of the image's surfaces against those of the reference."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.trunk = Trunk(13 * BANDS + 13, widths=(48, 64, 64), depths=(1, 1, 2), stem_size=1, any_size=True)
-        self.head = nn.Conv2d(48, 3 * BANDS + 6, 1)
+        self.trunk = Trunk(15 * BANDS + 13, widths=(48, 64, 64), depths=(1, 1, 2), stem_size=1, any_size=True)
+        self.head = nn.Conv2d(48, 3 * BANDS + 8, 1)
         nn.init.zeros_(self.head.weight)
         self.head.bias = nn.Parameter(torch.zeros(self.head.out_channels))
 
-    def forward(self, cells: Cells, reference: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Take the reference in pixels about any level, and ``marsdem.models.window.conditions``.
+    def forward(self, cells: Cells, reference: Reference, conditions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """``conditions`` are those of ``marsdem.models.window``.
 
         Returns:
-            On cells: the heights above the reference in pixels, the gain of the detail finer than a cell, the log of
-            the true gain, and the log of the expected height error in pixels.
+            On cells: the heights above the reference in pixels, the gain of the detail finer than a cell, and the
+            log of the true gain.
         """
         offset, incidence, contrast, reference_px = conditions[:, :, None, None].split(1, 1)
         is_anchored, is_calibrated = (reference_px > 0).float(), (contrast > 0).float()
         cos, sin = torch.cos(offset), torch.sin(offset)
-        plain = integrate(torch.cat([cells.image * cos, cells.image * sin], 1), 64) * CELL_PX
-        parts = bands(torch.cat([cells.heights, plain, reference], 1))
-        maps = parts.flatten(1, 2)
         cover = _half(cells.cover)
-        wide, near = Blur(cover, 16), Blur(cover, 4)
-        log_gain = wide(_half(cells.log_scale - cells.spread.log()))
-        prior = log_gain.exp()
-        units = torch.cat([prior.expand(-1, 2 * BANDS, -1, -1), torch.ones_like(prior).expand(-1, BANDS, -1, -1)], 1)
-
-        # Only slopes along the sun are seen, so agreement is measured on those.
-        across, down = slopes(maps)
-        rises = _half(across * cos + down * sin) * units / CELL_PX
-        rise_size = (wide(rises * rises) + 1e-8).sqrt()
-        rises = rises / rise_size
-        agreement = wide(rises * torch.cat([rises[:, BANDS:], rises[:, :BANDS]], 1))
-        coarse = _half(maps) * units
-        size = (wide(coarse * coarse) + 1e-4).sqrt()
-        coarse = coarse / size
-
-        # A misplaced reference differs from the truth by its own slope.
-        shifts = torch.cat(slopes(reference), 1)
-        middle = coarse[:, 2:3] + coarse[:, 3:4]
-        middle_shifts = _half(
-            torch.cat([across[:, 2 * BANDS + 3 : 2 * BANDS + 4], down[:, 2 * BANDS + 3 : 2 * BANDS + 4]], 1)
-        )
-        misplacement = wide(middle * middle_shifts / (wide(middle_shifts * middle_shifts) + 1e-6).sqrt())
-
-        ones = torch.ones_like(cover)
-        seen, _, referenced = rise_size.log().split(BANDS, 1)
-        features = [
-            coarse * 0.5,
-            agreement * 2,
-            (rise_size.log() + 4.5) * 0.5,
-            (size.log() - rise_size.log() - 3) * 0.5,
-            (referenced - seen) * is_anchored * 0.7,
-            misplacement * 2,
+        ones, wide = torch.ones_like(cover), Blur(cover, 16)
+        local_log_gain = _half(cells.log_scale - cells.spread.log())
+        log_prior = wide(local_log_gain)
+        plain = integrate(torch.cat([cells.image * cos, cells.image * sin], 1), 64) * CELL_PX
+        seen, by_columns = torch.cat([cells.heights, plain], 1), reference.columns.transpose(2, 3)
+        parts = bands(torch.cat([seen, reference.heights, reference.rows @ seen @ by_columns], 1)).flatten(1, 2)
+        prior = log_prior.exp().expand(-1, 2 * BANDS, -1, -1)
+        units = torch.cat([prior, ones.expand(-1, BANDS, -1, -1), prior], 1)
+        features, size = _evidence(_half(parts) * units, cos, sin, wide)
+        shifts = torch.cat(slopes(reference.heights), 1)
+        features += [
             torch.tanh(_half(shifts)),
             cover,
-            log_gain + 2.5,
+            log_prior + 2.5,
             _half(cells.log_error) + 1,
-            near(_half(cells.log_scale - cells.spread.log())) - log_gain,
+            Blur(cover, 4)(local_log_gain) - log_prior,
             _half(cells.spread).log(),
             ones * is_calibrated,
-            is_calibrated * ((contrast / torch.tan(incidence) + 1e-6).log() - log_gain + 0.5) * 2,
+            is_calibrated * ((contrast / torch.tan(incidence) + 1e-6).log() - log_prior + 0.5) * 2,
             ones * is_anchored * ((reference_px + 1).log() - 3),
             ones * (offset * 2 - 0.8),
         ]
-        raw = self.head(self.trunk(torch.cat(features, 1))[0]).float().contiguous()
-        log_gain = log_gain + wide(raw[:, :1])
-        gain = log_gain.exp()
-        scale = gain / prior * size[:, 2:3] + size[:, 2 * BANDS + 2 : 2 * BANDS + 3]
+        raw = self.head(self.trunk(torch.cat(features, 1))[0]).contiguous()
+        log_change = wide(raw[:, :1])
+        gain = (log_prior + log_change).exp()
+        scale = log_change.exp() * size[:, 2:3] + size[:, 2 * BANDS + 2 : 2 * BANDS + 3]
         # Weights that changed quickly would draw relief of their own.
-        weights = Blur(ones, 1.5)(raw[:, 3:])
-        fine, shaded, plain_weights, mending, shifting = weights.split([1, BANDS, BANDS, BANDS, 2], 1)
-        start = weights.new_tensor([0.8, 0.8, 0.5, 0.2, 0.1, 0, 0, 0]).view(1, -1, 1, 1)
-        weights = up(
-            torch.cat(
-                [(shaded + start) * gain, plain_weights * gain * 0.3, mending * 0.5, shifting, fine.exp() * gain], 1
-            ),
-            2,
+        fine, shaded, plain_weights, mending, holding = Blur(ones, 1.5)(raw[:, 2:]).split(
+            [1, BANDS, BANDS, BANDS + 2, 3], 1
         )
-        detail = (weights[:, :-1] * torch.cat([maps, shifts], 1)).sum(1, keepdim=True)
-        free, log_error, log_gain = up(
-            torch.cat([raw[:, 1:2] * scale * 0.3, raw[:, 2:3] + scale.detach().log(), log_gain], 1), 2
-        ).split(1, 1)
-        return detail + Blur(torch.ones_like(free), 1.0)(free), weights[:, -1:], log_gain, log_error
+        weights = [
+            (shaded + shaded.new_tensor(FIRST_WEIGHTS).view(1, -1, 1, 1)) * gain,
+            plain_weights * gain * 0.3,
+            mending * 0.5,
+            holding + holding.new_tensor([0.7, 0, 0]).view(1, -1, 1, 1),
+            raw[:, 1:2] * scale * 0.3,
+            fine.exp() * gain,
+            log_prior + log_change,
+        ]
+        drafting, mending, holding, free, fine_gain, log_gain = up(torch.cat(weights, 1), 2).split(
+            [2 * BANDS, BANDS + 2, 3, 1, 1, 1], 1
+        )
+        draft = (drafting * parts[:, : 2 * BANDS]).sum(1, keepdim=True) + Blur(torch.ones_like(free), 1.0)(free)
+        held = torch.cat([reference.rows @ draft @ by_columns, reference.rows @ draft, draft @ by_columns], 1)
+        mended = mending * torch.cat([parts[:, 2 * BANDS : 3 * BANDS], shifts], 1)
+        return draft - (holding * held).sum(1, keepdim=True) + mended.sum(1, keepdim=True), fine_gain, log_gain

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from marsdem.models.spec import ModelSpec
-from marsdem.networks.anchoring import CELL_PX, AnchoringNet, Cells
+from marsdem.networks.anchoring import AnchoringNet, Cells, Reference
 from marsdem.networks.operators import Blur, enlarge, integrate
 from marsdem.networks.shading import ShadingNet, equalise, up
+from marsdem.reference.spline import CELL_PX, through_any_cells
 
 REACH_PX = 256
 
@@ -50,12 +51,16 @@ class ReliefNet(nn.Module):
         )
         full, cells, half = ({0: "batch", 2: f"{kind}rows", 3: f"{kind}columns"} for kind in ("", "cell_", "half_"))
         self.dynamic_axes = {"image": full, "valid": full, "reference": cells, "conditions": {0: "batch"}}
+        for axis in "rows", "columns":
+            self.dynamic_axes[f"reference_{axis}"] = {0: "batch", 2: f"cell_{axis}", 3: f"cell_{axis}"}
         self.dynamic_axes |= dict.fromkeys(self.spec.outputs, half)
 
-    def forward(self, image: Tensor, valid: Tensor, reference: Tensor, conditions: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, image: Tensor, valid: Tensor, reference: Tensor, rows: Tensor, columns: Tensor, conditions: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """Heights above the reference in pixels, and confidence, both at half size."""
         cells, heights, power = read_shading(self.shading, image, valid, conditions[:, :2])
-        coarse, fine_gain, log_gain, _ = self.anchoring(cells, reference, conditions)
+        coarse, fine_gain, log_gain = self.anchoring(cells, Reference(reference, rows, columns), conditions)
         smooth = enlarge(torch.cat([coarse, cells.heights], 1), heights, 4)
         detail = smooth[:, :1] + (heights - smooth[:, 1:]) * up(fine_gain, 4)
         # Trust needs relief that stands above its own error, and an error that is small as a slope.
@@ -71,7 +76,10 @@ class ReliefNet(nn.Module):
         image = torch.randn(1, 1, 176, 208, generator=random)
         reference = torch.randn(1, 1, 22, 26, generator=random).cumsum(2).cumsum(3) * 0.05
         conditions = torch.tensor([[0.3, 0.9, 0.05, 77.0]])
-        return {"image": image, "valid": torch.ones_like(image), "reference": reference, "conditions": conditions}
+        inputs = {"image": image, "valid": torch.ones_like(image), "reference": reference}
+        for name, cells in ("reference_rows", 22), ("reference_columns", 26):
+            inputs[name] = torch.from_numpy(through_any_cells(cells, 9.6))[None, None]
+        return {**inputs, "conditions": conditions}
 
     def checkpoint(self) -> dict[str, Any]:
         """What ``from_checkpoint`` reads, in types that load with ``weights_only``."""

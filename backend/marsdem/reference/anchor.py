@@ -7,12 +7,12 @@ import numpy as np
 from marsdem.errors import MarsDEMError
 from marsdem.reference.patch import ReferencePatch
 from marsdem.reference.remote import URLS, UnreachableError
+from marsdem.reference.spline import CELL_PX
 from marsdem.scene.box import Box
 from marsdem.scene.grid import ModelGrid
 from marsdem.scene.ground import Ground, apply_transform
 from marsdem.scene.resample import resample, support
 
-CELL_PX = 8
 #: Projections are computed this many cells apart, and interpolated between.
 NODE_CELLS = 16
 
@@ -32,16 +32,15 @@ class Anchor:
     def _lonlat(self, columns: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self._ground.lonlat(*apply_transform(self._grid.image.transform, columns, rows))
 
-    def on_cells(self, cells: Box) -> tuple[np.ndarray, np.ndarray]:
-        """Heights in metres, and where they rest on data."""
+    def positions(self, cells: Box) -> np.ndarray:
+        """Where cells lie in ``patch``."""
         u, v = (axis / NODE_CELLS for axis in cells.centres())
         nodes = support(u, v)
         node_u, node_v = np.meshgrid(*(axis * NODE_CELLS * CELL_PX for axis in nodes.centres()))
         at_nodes = self.patch.cells(*self._lonlat(*self._grid.to_image(node_u, node_v)))
         # The interpolation's weights are float32, so it gets small numbers.
         origin = np.round(at_nodes[:, :1, :1])
-        at_cells = np.stack([resample(part, nodes, u, v) for part in at_nodes - origin]) + origin
-        return self.patch.heights_m(at_cells).astype(np.float32), self.patch.is_known(at_cells)
+        return np.stack([resample(part, nodes, u, v) for part in at_nodes - origin]) + origin
 
     def share_known(self, area: Box) -> float:
         """How much of a box of the image the reference covers."""

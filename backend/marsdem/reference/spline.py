@@ -6,6 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
+#: Models meet the reference on cells of this many of their own pixels.
+CELL_PX = 8
+
 
 @lru_cache(maxsize=32)
 def coefficient_matrix(cells: int) -> np.ndarray:
@@ -44,3 +47,23 @@ class Spline:
         for i in range(5):
             heights += down[i] * sum(across[j] * flat[i * width + j :].take(corner) for j in range(5))
         return heights
+
+
+def through_cells(positions: np.ndarray) -> np.ndarray:
+    """The matrix that shows what a reference can hold: it averages samples into cells, then enlarges them again.
+
+    ``positions`` are the samples' evenly spaced centres, in cells. Cells that they barely reach are left out.
+    """
+    half = abs(positions[-1] - positions[0]) / max(2 * (len(positions) - 1), 1)
+    first = np.floor(positions.min() - half + 0.4)
+    cells = max(1, int(np.ceil(positions.max() + half - 0.4) - first))
+    positions, edges = positions - first, np.arange(cells)[:, None]
+    overlap = np.maximum(np.minimum(edges + 1, positions + half) - np.maximum(edges, positions - half), 1e-9)
+    start, weights = taps(positions, cells)
+    enlarger = sum(weights[tap][:, None] * coefficient_matrix(cells)[start + tap] for tap in range(5))
+    return (enlarger @ (overlap / overlap.sum(1, keepdims=True))).astype(np.float32)
+
+
+def through_any_cells(samples: int, cell_samples: float) -> np.ndarray:
+    """``through_cells`` averaged over where the cells might start, for cells that lie askew."""
+    return np.mean([through_cells(np.arange(samples) / cell_samples + phase / 4) for phase in range(4)], 0)

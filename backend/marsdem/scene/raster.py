@@ -108,6 +108,10 @@ class Raster:
             self._local.dataset = gdal.OpenEx(self.name, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
         return self._local.dataset
 
+    def close(self) -> None:
+        """Let go of every thread's handle. Reading opens new ones."""
+        self._local = threading.local()
+
     def reduce(self, at_least: float) -> None:
         """Read means of at least this many pixels a side from now on."""
         wanted = next((factor for factor in REDUCTIONS if factor >= at_least), REDUCTIONS[-1])

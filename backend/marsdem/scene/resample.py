@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cv2
 import numpy as np
 
 from marsdem.scene.box import Box
@@ -35,6 +36,6 @@ def support(columns: np.ndarray, rows: np.ndarray) -> Box:
 def resample(values: np.ndarray, box: Box, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Sample a map that holds ``box``. ``rows`` is a vector; ``columns`` is a vector, or one for each row."""
     columns, rows = columns - box.left, rows - box.top
-    if columns.ndim == 1 and len(rows) > len(values):  # Gathering columns is the slow pass, so it gets fewer rows.
-        return _along(_along(values, columns, 1), rows, 0)
+    if columns.ndim == 1:  # Whole rows are much the quicker to gather.
+        return _along(cv2.transpose(_along(cv2.transpose(values), columns, 0)), rows, 0)
     return _along(_along(values, rows, 0), columns, 1)

@@ -10,6 +10,7 @@ import numpy as np
 from osgeo import gdal, ogr
 
 from marsdem.errors import MarsDEMError
+from marsdem.reference.spline import CELL_PX
 from marsdem.scene.box import Box
 from marsdem.scene.grid import ModelGrid
 from marsdem.scene.ground import Ground
@@ -17,7 +18,6 @@ from marsdem.scene.image import Image
 from marsdem.scene.raster import gdal_name
 from marsdem.scene.sun import Sun, sun_from_product_id
 
-CELL_PX = 8
 #: A source with less of a window than this is lit like its neighbours, which saves a run of the model.
 SMALLEST_SHARE = 0.02
 

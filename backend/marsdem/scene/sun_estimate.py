@@ -21,12 +21,12 @@ def _texture_axis(scores: np.ndarray, valid: np.ndarray) -> complex:
     across, down = cv2.Scharr(small, -1, 1, 0) * is_clear, cv2.Scharr(small, -1, 0, 1) * is_clear
     across -= across.mean(0)  # The detector's stripes.
     down -= down.mean(1, keepdims=True)
-    power = across * across + down * down
-    # One long scarp must not outvote the rest of the ground.
-    weight = 1 / (power + 2 * power.mean() + 1e-12)
-    return complex((weight * (across * across - down * down)).sum(), (weight * 2 * across * down).sum()) / float(
-        (weight * power).sum() + 1e-12
-    )
+    power, straight, diagonal = across * across + down * down, across * across - down * down, 2 * across * down
+    near_power, near_straight, near_diagonal = (cv2.blur(terms, (7, 7)) for terms in (power, straight, diagonal))
+    # Scarps and streaks have a grain of their own, so the vote goes to round things such as craters and knobs.
+    roundness = np.clip(1 - (near_straight**2 + near_diagonal**2) / (near_power**2 + 1e-12), 0, 1)
+    weight = roundness * roundness * roundness / (near_power + 2 * power.mean() + 1e-12)
+    return complex((weight * straight).sum(), (weight * diagonal).sum()) / float((weight * power).sum() + 1e-12)
 
 
 def _band(values: np.ndarray) -> np.ndarray:

@@ -28,6 +28,7 @@ from marsdem.surface.windows import WindowRunner, reference_on
 CROSSOVER_SIGMA_CELLS = 0.95
 #: Integrated gradients are pulled toward flat over this length when there is no reference.
 DAMPING_SIGMA_PX = 200
+SMALLEST_WINDOW_PX = 64
 JOIN_CORE_PX = 768
 JOIN_FADE_PX = 64
 
@@ -46,7 +47,10 @@ class Terrain:
         self._step = 8 if self._is_detail else max(2, spec.stride)
         is_fixed = spec.normalisation == "patch"
         multiple = self._step if is_fixed else 16
-        axes = [Axis(n, spec.tile_px, spec.overlap_px, multiple, is_fixed) for n in self.grid.box.shape[::-1]]
+        axes = [
+            Axis(max(n, SMALLEST_WINDOW_PX), spec.tile_px, spec.overlap_px, multiple, is_fixed)
+            for n in self.grid.box.shape[::-1]
+        ]
         self._windows = Mosaic(Lattice(*axes), self._compute_windows, model.batch)
         overlap = 2 * halo_px + JOIN_FADE_PX
         joins = (Axis(axis.length, JOIN_CORE_PX + overlap, overlap, self._step, margin=halo_px) for axis in axes)

@@ -11,9 +11,10 @@ import numpy as np
 from marsdem.errors import MarsDEMError
 from marsdem.models.preprocess import normalise_patch
 from marsdem.models.session import Model
-from marsdem.models.window import Octant, conditions, standardise
+from marsdem.models.window import Octant, ReferenceWindow, clear_of_holes, standardise, window_inputs
 from marsdem.options import Options
-from marsdem.reference.anchor import CELL_PX, Anchor
+from marsdem.reference.anchor import Anchor
+from marsdem.reference.spline import CELL_PX
 from marsdem.scene.box import Box
 from marsdem.scene.grid import ModelGrid
 from marsdem.scene.label import is_calibrated
@@ -27,28 +28,33 @@ from marsdem.surface.poisson import integrate
 
 @dataclass(frozen=True)
 class Window:
-    """What a model is shown. ``reference_m`` and ``is_known`` are on cells; ``reference_m`` is None where there is none."""
+    """What a model is shown. ``is_known`` tells, on cells, where the reference rests on data."""
 
     box: Box
     pixels: np.ndarray
     valid: np.ndarray
     scores: np.ndarray
     contrast: float
-    reference_m: np.ndarray | None
+    reference: ReferenceWindow | None
     is_known: np.ndarray | None
     suns: list[tuple[Sun, np.ndarray | None]]
     to_ground: np.ndarray
-
-    @property
-    def pixel_size_m(self) -> float:
-        return float(abs(np.linalg.det(self.to_ground)) ** 0.5)
+    pixel_size_m: float
 
 
 def reference_on(anchor: Anchor, box: Box, stride: int) -> np.ndarray:
     """The reference on pixels of ``stride`` model pixels."""
     u, v = (axis * (stride / CELL_PX) for axis in box.centres())
     cells = support(u, v)
-    return resample(anchor.on_cells(cells)[0], cells, u, v)
+    return resample(anchor.patch.heights_m(anchor.positions(cells)).astype(np.float32), cells, u, v)
+
+
+def _levelled(heights: np.ndarray) -> np.ndarray:
+    """Less their best plane: the reference knows a window's level and tilt better than any model."""
+    for _ in range(2):
+        at, profile = np.arange(heights.shape[1]), heights.mean(0)
+        heights = (heights - np.polyval(np.polyfit(at, profile, 1), at).astype(np.float32)).T
+    return heights
 
 
 class WindowRunner:
@@ -62,17 +68,22 @@ class WindowRunner:
     def window(self, box: Box) -> Window:
         """Read a window, and find its reference and its sun."""
         pixels = self._grid.read(box)
-        valid = ~np.isnan(pixels)
+        valid, to_ground = clear_of_holes(~np.isnan(pixels)), self._grid.jacobian(*box.centre)
+        pixel_size_m = float(abs(np.linalg.det(to_ground)) ** 0.5)
         scores, contrast = standardise(pixels, valid)
-        reference_m, is_known = self._anchor.on_cells(box.coarser(CELL_PX)) if self._anchor else (None, None)
-        if is_known is not None and is_known.mean() < 0.3:
-            reference_m = None
-        suns = self._lighting.suns(box, scores, valid, reference_m)
+        reference = is_known = None
+        if self._anchor:
+            patch, positions = self._anchor.patch, self._anchor.positions(box.coarser(CELL_PX))
+            is_known, cell_px = patch.is_known(positions), patch.cell_m / pixel_size_m
+            # A smooth fill or a far coarser reference would tell the model that the ground is smooth.
+            if is_known.mean() > 0.3 and cell_px < 300:
+                reference = ReferenceWindow(
+                    (patch.heights_m(positions) / pixel_size_m).astype(np.float32), positions, cell_px
+                )
+        suns = self._lighting.suns(box, scores, valid, reference.heights_px if reference else None)
         if self._spec.normalisation == "patch":  # Such a model is never told the sun, so one run serves.
             suns = [(suns[0][0], None)]
-        return Window(
-            box, pixels, valid, scores, contrast, reference_m, is_known, suns, self._grid.jacobian(*box.centre)
-        )
+        return Window(box, pixels, valid, scores, contrast, reference, is_known, suns, to_ground, pixel_size_m)
 
     def sun(self, box: Box) -> Sun:
         """A window's commonest sun."""
@@ -85,17 +96,8 @@ class WindowRunner:
             patch = np.pad(patch, [(0, full - part) for full, part in zip(window.box.shape, inside)], "symmetric")
             return {"image": normalise_patch(patch)[None]}, Octant(False, False, False, 0.0)
         octant = Octant.of(grid_azimuth_deg(sun.azimuth_deg, window.to_ground))
-        reference, cell_px = np.zeros(window.box.coarser(CELL_PX).shape, np.float32), 0.0
-        if self._anchor and window.reference_m is not None:
-            reference = (window.reference_m - window.reference_m.mean()) / window.pixel_size_m
-            cell_px = min(self._anchor.patch.cell_m / window.pixel_size_m, 150)
-            # The model would trust the little that a much coarser reference says about the size of the relief.
-            if self._anchor.patch.cell_m > 300 * window.pixel_size_m:
-                reference, cell_px = np.zeros_like(reference), 0.0
-        maps = {"image": window.scores, "valid": window.valid, "reference": reference}
-        inputs = {name: np.ascontiguousarray(octant.turn(values), np.float32)[None] for name, values in maps.items()}
         contrast = window.contrast if self._is_calibrated else 0.0
-        return {**inputs, "conditions": conditions(octant, sun.incidence_deg, contrast, cell_px)}, octant
+        return window_inputs(window.scores, window.valid, octant, sun.incidence_deg, contrast, window.reference), octant
 
     def _maps(self, window: Window, sun: Sun, octant: Octant, outputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         stride = self._spec.stride
@@ -111,7 +113,7 @@ class WindowRunner:
             maps["residual"] = maps.pop("elevation")
             if self._anchor:
                 residual = maps["residual"] - reference_on(self._anchor, window.box.coarser(stride), stride)
-                maps["residual"] = residual - residual.mean()
+                maps["residual"] = _levelled(residual)
         maps["confidence"] = maps.get("confidence", np.ones(shape, np.float32)) * quality.sun_quality(sun.incidence_deg)
         return maps
 
@@ -131,9 +133,9 @@ class WindowRunner:
         return maps
 
     def run(self, boxes: Sequence[Box]) -> list[Tile]:
-        """For each box with data: ``residual`` (m), ``confidence``, and any of the model's other maps."""
+        """For each box that shows something: ``residual`` (m), ``confidence``, and any of the model's other maps."""
         windows = [self.window(box) for box in boxes]
-        jobs = [(window, sun) for window in windows if window.valid.any() for sun, _ in window.suns]
+        jobs = [(window, sun) for window in windows if window.scores.any() for sun, _ in window.suns]
         prepared = [self._inputs(*job) for job in jobs]
         outputs = self._model.run([inputs for inputs, _ in prepared])
         results: dict[Box, list[dict[str, np.ndarray]]] = {}

@@ -9,16 +9,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from marsdem.networks.anchoring import CELL_PX, AnchoringNet, Cells
+from marsdem.networks.anchoring import AnchoringNet, Cells, Reference
 from marsdem.networks.operators import enlarge, slopes, smoothers
 from marsdem.networks.relief import read_shading
 from marsdem.networks.shading import ShadingNet
+from marsdem.reference.spline import CELL_PX, through_any_cells, through_cells
 from marsdem_training.relief.fitting import Objective, Pool
 from marsdem_training.relief.sources import Example
 from marsdem_training.simulator.references import degrade
 from marsdem_training.simulator.scene import PIXEL_SIZE_M
 
-BATCH = 12
+BATCH = 10
+CELL_M = CELL_PX * PIXEL_SIZE_M
+#: The true heights' channel in a summary.
+TRUTH = len(Cells._fields)
 Summary = tuple[Tensor, Tensor]
 
 
@@ -38,28 +42,29 @@ def summarise(network: ShadingNet, example: Example) -> Summary:
     products = torch.cat(
         [across[:, [i]] * across[:, [j]] + down[:, [i]] * down[:, [j]] for i, j in ((0, 0), (0, 1), (1, 1))], 1
     )
-    weight = functional.avg_pool2d(example.weight.clamp(max=1), CELL_PX)
+    weight = functional.avg_pool2d(example.weight, CELL_PX)
     maps = torch.cat([torch.cat(list(cells), 1).cpu(), coarse[:, 1:], weight, functional.avg_pool2d(products, 4)], 1)
     return maps[0], torch.tensor([*example.sun[0], example.contrast, example.gain])
 
 
-def _batch(drawn: list[Summary], random: np.random.Generator) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """Crops that keep a corner of their scene, with their references, conditions and true gains."""
+def _batch(drawn: list[Summary], random: np.random.Generator) -> list[Tensor]:
+    """Crops that keep a corner of their scene, with their conditions, true gains and references."""
     full = drawn[0][0].shape[1]
-    rows, columns = (int(min(full, 2 * random.integers(full // 4, full * 0.6))) for _ in range(2))
-    crops, references, conditions = [], [], []
-    for maps, (offset, incidence, contrast, _) in drawn:
-        top, left = (full - rows) * random.integers(2), (full - columns) * random.integers(2)
-        crops.append(maps[:, top : top + rows, left : left + columns])
-        reference, cell_m = np.zeros((rows, columns), np.float32), 0.0
-        if random.random() < 0.75:
-            reference, cell_m = degrade(crops[-1][6].numpy(), CELL_PX * PIXEL_SIZE_M, random)
-        references.append(torch.from_numpy(reference - reference.mean() * (cell_m > 0)))
-        crops[-1] = crops[-1].clone()
-        crops[-1][6] -= float(reference.mean())
-        conditions.append([offset, incidence, contrast * (random.random() < 0.25), cell_m / PIXEL_SIZE_M])
-    gains = torch.stack([facts[3] for _, facts in drawn]).view(-1, 1, 1, 1)
-    return torch.stack(crops), torch.stack(references)[:, None], torch.tensor(conditions, dtype=torch.float32), gains
+    shape = [int(min(full, 2 * random.integers(full // 4, full * 0.55))) for _ in range(2)]
+    items = []
+    for maps, (offset, incidence, contrast, gain) in drawn:
+        top, left = ((full - extent) * random.integers(2) for extent in shape)
+        crop = maps[:, top : top + shape[0], left : left + shape[1]].clone()
+        reference, cell_m = [np.zeros(size, np.float32) for size in (shape, shape[:1] * 2, shape[1:] * 2)], 0.0
+        if random.random() < 0.8:
+            heights, positions, cell_m = degrade(crop[TRUTH].numpy(), CELL_M, random)
+            crop[TRUTH] -= float(heights.mean())
+            reference = [heights - heights.mean(), through_cells(positions[1, :, 0]), through_cells(positions[0, 0])]
+            if random.random() < 0.1:
+                reference[1:] = (through_any_cells(extent, cell_m / CELL_M) for extent in shape)
+        conditions = torch.tensor([offset, incidence, contrast * (random.random() < 0.25), cell_m / PIXEL_SIZE_M])
+        items.append([crop, conditions, gain.view(1, 1, 1), *(torch.from_numpy(part)[None] for part in reference)])
+    return [torch.stack(parts) for parts in zip(*items)]
 
 
 def anchoring_objective(network: AnchoringNet, summaries: Callable[[int], list[Summary]], first_seed: int) -> Objective:
@@ -68,9 +73,9 @@ def anchoring_objective(network: AnchoringNet, summaries: Callable[[int], list[S
     pool = Pool(summaries, first_seed, size=700, steps_per_seed=20)
 
     def losses(step: int, random: np.random.Generator) -> dict[str, Tensor]:
-        maps, reference, conditions, gain = (part.to(device) for part in _batch(pool.draw(step, BATCH, random), random))
+        maps, conditions, gain, *given = (part.to(device) for part in _batch(pool.draw(step, BATCH, random), random))
         *found, truth, weight, seen, shared, real = maps.split(1, 1)
-        detail, fine_gain, log_gain, log_error = network(Cells(*found), reference, conditions)
+        detail, fine_gain, log_gain = network(Cells(*found), Reference(*given), conditions)
         is_free = (conditions[:, 3] == 0).view(-1, 1, 1, 1)
 
         def rms(squares: Tensor) -> Tensor:
@@ -78,11 +83,11 @@ def anchoring_objective(network: AnchoringNet, summaries: Callable[[int], list[S
 
         def share(error: Tensor, baseline: Tensor, typical: float) -> Tensor:
             # A pure ratio would favour the flattest scenes, and shrink all relief that has no reference to size it.
-            power = 0.85 - 0.35 * is_free.flatten().float()
+            power = 0.75 - 0.45 * is_free.flatten().float()
             return (rms(error) / ((rms(baseline) / typical + 0.02) ** power * typical)).mean()
 
         # With no reference the longest wavelengths are unknowable, so only the rest is scored.
-        pair = torch.cat([detail - (truth - reference), truth - reference], 1)
+        pair = torch.cat([detail - (truth - given[0]), truth - given[0]], 1)
         trend = smoothers(pair, 2, (20.0,), True)[0] @ pair @ smoothers(pair, 3, (20.0,), True)[0].t()
         pair = pair - trend * is_free
         across, down = slopes(pair)
@@ -93,7 +98,6 @@ def anchoring_objective(network: AnchoringNet, summaries: Callable[[int], list[S
             "slopes": 0.7 * share(tilts[:, :1], tilts[:, 1:], 0.5),
             "fine": 0.3 * share(fine_error, real, 0.04),
             "gain": 0.3 * (log_gain - gain.log()).abs().mean(),
-            "doubt": 0.03 * (pair[:, :1].detach().abs() * (-log_error).exp() + log_error).mean(),
         }
 
     return losses

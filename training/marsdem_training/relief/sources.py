@@ -35,7 +35,11 @@ Source = Callable[[int], list[Example]]
 
 
 def to_example(
-    scene: SimulatedScene, told_azimuth_deg: float, told_incidence_deg: float, weight: np.ndarray
+    scene: SimulatedScene,
+    told_azimuth_deg: float,
+    told_incidence_deg: float,
+    weight: np.ndarray,
+    is_calibrated: bool = True,
 ) -> Example:
     """Prepare a scene as the backend would, given the sun that it would be told."""
     octant = Octant.of(told_azimuth_deg)
@@ -44,7 +48,7 @@ def to_example(
     turned = torch.from_numpy(octant.turn(maps).copy())[:, None, None]
     sun = torch.tensor([[octant.offset_rad, np.radians(told_incidence_deg)]], dtype=torch.float32)
     gain = max(contrast * float(scene.image[scene.valid].mean()) / scene.shading_gain, 1e-4)
-    return Example(turned[0], turned[1], turned[2], turned[3], sun, contrast, gain)
+    return Example(turned[0], turned[1], turned[2], turned[3], sun, contrast * is_calibrated, gain)
 
 
 def read_terrain(path: Path, pixel_size_m: float) -> np.ndarray:
@@ -62,11 +66,11 @@ def simulated(size_px: int, terrains: Sequence[np.ndarray] = ()) -> Source:
         canvas, made = build_ground(seed, size_px, terrains), []
         for _ in range(3):
             scene = observe(canvas)
-            is_guess = canvas.chance(0.2)
-            azimuth_deg = scene.azimuth_deg + canvas.random.normal(0, 16 if is_guess else 3)
+            is_guess = canvas.chance(0.25)
+            azimuth_deg = scene.azimuth_deg + canvas.random.normal(0, 20 if is_guess else 3)
             incidence_deg = np.clip(scene.incidence_deg + canvas.random.normal(0, 12 if is_guess else 2), 20, 88)
             # Geologists judge a DEM by its craters, which cover little of the ground.
-            weight = (0.3 + 0.7 * scene.valid) * (1 + 2 * canvas.cratered)
+            weight = (0.3 + 0.7 * scene.valid) * (1 + 3 * canvas.cratered)
             made.append(to_example(scene, azimuth_deg, incidence_deg, weight))
             canvas.turn()
         return made

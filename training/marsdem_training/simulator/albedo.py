@@ -10,7 +10,7 @@ from marsdem_training.simulator.canvas import Canvas, blur, step
 
 def add_albedo(canvas: Canvas) -> None:
     """Mottling, sharp-edged units, dust-devil tracks, and tones that follow slopes and hollows."""
-    mottling = canvas.noise(canvas.log_uniform(60, 1200), 2, canvas.uniform(1.0, 2.0), canvas.log_uniform(1, 3))
+    mottling = canvas.noise(canvas.log_uniform(60, 1200), 2, canvas.uniform(1.3, 2.1), canvas.log_uniform(1, 3))
     canvas.albedo += 0.6 * canvas.tone() * mottling
     for _ in range(canvas.random.integers(3)):
         field = canvas.noise(canvas.log_uniform(40, 1200), 3, canvas.uniform(1.3, 2.2), canvas.log_uniform(1, 3))
@@ -24,6 +24,14 @@ def add_albedo(canvas: Canvas) -> None:
     if canvas.chance(0.4):
         steepness = canvas.slope(canvas.log_uniform(1, 4))
         canvas.albedo += canvas.tone() * np.tanh(steepness / (2.5 * float(steepness.mean()) + 1e-6)) ** 2
+    if canvas.chance(0.4):  # Wind strips crests to bright rock, and leaves dark sand at their feet.
+        sigma_px = canvas.log_uniform(1.5, 5)
+        crests = blur(canvas.height, sigma_px) - blur(canvas.height, 2 * sigma_px)
+        canvas.albedo += (
+            canvas.patchiness
+            * canvas.uniform(-0.2, 1.0)
+            * np.tanh(crests / (4 * float(crests[20:-20, 20:-20].std()) + 1e-6))
+        )
     if canvas.chance(0.1):
         tracks = np.zeros_like(canvas.albedo)
         for _ in range(int(canvas.log_uniform(3, 60))):

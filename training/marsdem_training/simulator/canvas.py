@@ -29,6 +29,8 @@ class Canvas:
         self.rows, self.columns = np.indices(self.height.shape, np.float32)
         #: How patchy this scene's albedo is: dusty ground hides all of it.
         self.patchiness = self.log_uniform(0.006, 0.22)
+        #: The wind's direction, times how unevenly it has sorted sand and dust in craters.
+        self.wind = complex(np.exp(1j * self.uniform(0, 2 * np.pi))) * self.uniform(0, 2) * self.chance(0.65)
 
     def turn(self) -> None:
         """Turn the ground a quarter, so that another image of it shows other slopes."""

@@ -10,7 +10,13 @@ FRESH_DEPTH_RATIO = 0.2
 
 
 def add_crater(
-    canvas: Canvas, column: float, row: float, radius_px: float, freshness: float, infill_tone: float
+    canvas: Canvas,
+    column: float,
+    row: float,
+    radius_px: float,
+    freshness: float,
+    infill_tone: float,
+    raggedness: float = 0.07,
 ) -> None:
     """One crater: a bowl 0.2 diameters deep at ``freshness`` 1, shallower, softer or filled below that."""
     reach = 3 * radius_px
@@ -28,7 +34,7 @@ def add_crater(
         ring = np.fft.irfft(harmonics)
         return (ring * (ring @ ring / ring.size) ** -0.5).astype(np.float32)[bearing]
 
-    wobble = canvas.uniform(0.01, 0.07 - 0.04 * freshness)
+    wobble = canvas.uniform(0.01, raggedness - 0.04 * freshness)
     distance = true_distance * (1 + wobble * ring_noise(1.8) * np.minimum(true_distance, 1))
     diameter = 2 * radius_px
     depth = FRESH_DEPTH_RATIO * freshness * diameter
@@ -52,20 +58,22 @@ def add_crater(
         ]
         ground += (plane @ fit - ground) * inside * canvas.uniform(0.3 + 0.7 * freshness, 1)
     ground += shape
-    if 3.5 < radius_px < 70:
+    if 4 < radius_px < 70:
         canvas.cratered[box] |= true_distance < 1.3
 
     albedo = canvas.albedo[box]
     if freshness < 0.7 and canvas.chance(0.75):
         drift = complex(*canvas.random.normal(0, 0.1, 2))
         edge = canvas.uniform(0.4, 0.95) - np.abs(offset - drift) * (1 + 0.08 * ring_noise(1.5))
-        albedo += infill_tone * canvas.uniform(0.5, 1.3) * step(edge * canvas.log_uniform(4, 20))
+        albedo += infill_tone * canvas.uniform(0.2, 1.3) * step(edge * canvas.log_uniform(4, 20))
         albedo -= (
             infill_tone
-            * canvas.uniform(0, 0.9)
+            * canvas.uniform(0, 1.4)
             * np.exp(-np.minimum(((distance - 0.95) / 0.15) ** 2, 30))
             * rim_variation
         )
+        walls = np.exp(-np.minimum(((distance - canvas.uniform(0.7, 1)) / canvas.uniform(0.15, 0.4)) ** 2, 30))
+        albedo += infill_tone * canvas.uniform(0.3, 1.3) * (offset * canvas.wind).real * walls
     elif canvas.chance(0.4):
         albedo += canvas.tone() * step((canvas.uniform(1.4, 2.2) + 0.25 * ring_noise(0.6) - distance) * 3) * fade
 
@@ -88,3 +96,25 @@ def add_craters(canvas: Canvas, ruggedness: float) -> None:
             lee = ((canvas.columns - column) + 1j * (canvas.rows - row)) * complex(wind / radius_px)
             tail = step(2 * lee.real - 1) * np.exp(-np.minimum(np.abs(lee.real) / 6 + lee.imag**2, 30))
             canvas.albedo += streak_tone * tail
+
+
+def add_crater_field(canvas: Canvas, _ruggedness: float) -> None:
+    """Small, shallow, ragged craters, many in clusters, that show more by dark floors and bright rims than by shading."""
+    count, clusters = (
+        int(canvas.log_uniform(30, 220) * (canvas.size_px / 640) ** 2),
+        canvas.random.uniform(0, canvas.size_px, (12, 2)),
+    )
+    infill_tone, typical = -canvas.log_uniform(0.012, 0.08), canvas.log_uniform(0.04, 0.2)
+    for _ in range(count):
+        spread_px = 25 if canvas.chance(0.4) else canvas.size_px / 3
+        column, row = map(float, canvas.random.normal(canvas.random.choice(clusters), spread_px))
+        freshness = min(0.55, typical * canvas.log_uniform(0.5, 2))
+        add_crater(
+            canvas,
+            column,
+            row,
+            3.5 * canvas.log_uniform(1, 2.6) * canvas.log_uniform(1, 2.4),
+            freshness,
+            infill_tone,
+            0.13,
+        )

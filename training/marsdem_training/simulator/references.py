@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from marsdem.reference.spline import coefficient_matrix, taps
+from marsdem.reference.spline import through_cells
 from marsdem_training.simulator.canvas import blur
 
 MOLA_CELL_M = 463.0
@@ -30,18 +30,13 @@ def _between_tracks(heights: np.ndarray, spacing_px: float, random: np.random.Ge
     return (ends[0] * (1 - share) + ends[1] * share).astype(np.float32)
 
 
-def _through_cells(pixels: int, cell_px: float, random: np.random.Generator) -> np.ndarray:
-    """The matrix that averages one axis into cells and enlarges them as the backend does."""
-    cells = max(1, round(pixels / cell_px + random.uniform(-0.2, 0.2)))
-    edges = np.linspace(0, pixels, cells + 1)[:, None]
-    overlap = np.clip(np.minimum(edges[1:], np.arange(pixels) + 1) - np.maximum(edges[:-1], np.arange(pixels)), 0, 1)
-    first, weights = taps((np.arange(pixels) + 0.5) * cells / pixels, cells)
-    enlarger = sum(weights[tap][:, None] * coefficient_matrix(cells)[first + tap] for tap in range(5))
-    return enlarger @ overlap * (cells / pixels)
+def degrade(
+    heights: np.ndarray, pixel_size_m: float, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """A reference that is exact, like MOLA or like coarse stereo, enlarged to the grid of ``heights``.
 
-
-def degrade(heights: np.ndarray, pixel_size_m: float, random: np.random.Generator) -> tuple[np.ndarray, float]:
-    """A reference on the grid of ``heights``, and its cell size in metres: exact, MOLA-like or like coarse stereo."""
+    Also returns where that grid lies (2, H, W) in the reference's cells, and their size in metres.
+    """
     is_mola = random.random() < 0.8
     cell_m = MOLA_CELL_M * random.uniform(0.9, 1.25) if is_mola else np.exp(random.uniform(np.log(60), np.log(900)))
     if random.random() < 0.7:
@@ -62,5 +57,10 @@ def degrade(heights: np.ndarray, pixel_size_m: float, random: np.random.Generato
             )
         elif not is_mola:
             heights = blur(heights, random.uniform(0.1, 0.8) * cell_m / pixel_size_m)
-    rows, columns = (_through_cells(pixels, cell_m / pixel_size_m, random) for pixels in heights.shape)
-    return (rows @ heights @ columns.T).astype(np.float32), float(cell_m)
+    cell, is_flush = cell_m / pixel_size_m, random.random() < 0.5
+    rows, columns = (
+        (np.arange(extent) + 0.5) * (max(1, round(extent / cell)) / extent if is_flush else 1 / cell)
+        + random.random() * (not is_flush)
+        for extent in heights.shape
+    )
+    return through_cells(rows) @ heights @ through_cells(columns).T, np.stack(np.meshgrid(columns, rows)), float(cell_m)

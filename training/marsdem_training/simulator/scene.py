@@ -10,7 +10,7 @@ import numpy as np
 from marsdem_training.simulator import camera, landforms
 from marsdem_training.simulator.albedo import add_albedo
 from marsdem_training.simulator.canvas import Canvas
-from marsdem_training.simulator.craters import add_craters
+from marsdem_training.simulator.craters import add_crater_field, add_craters
 
 PIXEL_SIZE_M = 6.0
 BEFORE_CRATERS = (
@@ -48,9 +48,15 @@ def build_ground(seed: int, size_px: int, terrains: Sequence[np.ndarray] = ()) -
         landforms.real_terrain(canvas, terrains)
         ruggedness /= 3
     landforms.plains(canvas, ruggedness)
-    for add, probability in (*BEFORE_CRATERS, (add_craters, 0.92), *AFTER_CRATERS):
+    is_smooth_plain = canvas.chance(0.3)
+    if is_smooth_plain:  # Here the camera's noise rivals the shading, as on much of Mars.
+        canvas.patchiness = canvas.log_uniform(0.005, 0.04)
+        canvas.height *= min(1, 0.02 / ruggedness)
+    craters = (add_craters, 0.92), (add_crater_field, 0.9 if is_smooth_plain else 0.15)
+    for add, probability in (*BEFORE_CRATERS, *craters, *AFTER_CRATERS):
+        is_hushed = is_smooth_plain and add in (landforms.texture, landforms.knobs)
         if canvas.chance(probability):
-            add(canvas, ruggedness)
+            add(canvas, 0.003 if is_hushed else ruggedness)
     add_albedo(canvas)
     return canvas
 

@@ -1,0 +1,34 @@
+"""``marsdem-train relief``."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import fields
+
+import cv2
+
+from marsdem_training.commands.arguments import DATA_HELP, add_device, add_output, count
+from marsdem_training.relief.recipe import Recipe, train
+from marsdem_training.unet.team import choose_device
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_output(parser, "the run's folder; repeat the command to resume it")
+    add_device(parser)
+    parser.add_argument("--name", help="what the layers' metadata call the model")
+    parser.add_argument("--shading-steps", type=count, metavar="N", help="steps of the first stage")
+    parser.add_argument("--anchoring-steps", type=count, metavar="N", help="steps of the second stage")
+    parser.add_argument(
+        "--terrain", nargs="+", metavar="DTM", help="Float32 stereo DTMs to render beside made-up terrain"
+    )
+    parser.add_argument("--terrain-pixel-m", type=float, metavar="M", help="their pixel size")
+    parser.add_argument("--mcted", metavar="DATA", help=f"also train on real patches: {DATA_HELP}")
+    parser.add_argument("--start", metavar="marsdem|FILE", help="fine-tune the bundled model, or an earlier model.pt")
+    parser.add_argument("--float32", dest="bfloat16", action="store_false", help="for hardware without bfloat16")
+    parser.set_defaults(**vars(Recipe()))
+
+
+def run(arguments: argparse.Namespace) -> None:
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # It warns of every GeoTIFF tag.
+    recipe = Recipe(**{option.name: getattr(arguments, option.name) for option in fields(Recipe)})
+    print(train(recipe, arguments.output, str(choose_device(arguments.device))))

@@ -1,0 +1,94 @@
+"""The bundled model's recipe: the shading stage, then the anchoring stage on top of it, then export."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import torch
+
+from marsdem.errors import MarsDEMError
+from marsdem.files import publishing
+from marsdem.models.checkpoint import is_relief, load_checkpoint
+from marsdem.models.export import export_checkpoint
+from marsdem.networks.relief import ReliefNet
+from marsdem_training.data import open_splits
+from marsdem_training.relief.anchoring_loss import Summary, anchoring_objective, summarise
+from marsdem_training.relief.fitting import fit
+from marsdem_training.relief.mcted import with_mcted
+from marsdem_training.relief.shading_loss import shading_objective
+from marsdem_training.relief.sources import Source, read_terrain, simulated
+from marsdem_training.runs import check_same_run, claimed
+
+BUNDLED_WEIGHTS = Path(__file__).with_name("marsdem.pt")
+SHADING_SEED, ANCHORING_SEED = 1_000_000, 2_000_000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults made the bundled model, given the DTMs that its model card lists."""
+
+    name: str = "marsdem-custom"
+    shading_steps: int = 36_000
+    anchoring_steps: int = 12_000
+    terrain: Sequence[str] = ()
+    terrain_pixel_m: float = 20.0
+    mcted: str | None = None
+    start: str | None = None
+    bfloat16: bool = True
+
+
+def _sources(recipe: Recipe) -> tuple[Source, Source]:
+    terrains = [read_terrain(Path(path), recipe.terrain_pixel_m) for path in recipe.terrain]
+    if recipe.mcted is None:
+        return simulated(640, terrains), simulated(768, terrains)
+    (split,) = open_splits(recipe.mcted, "train")
+    side_px = split.patch_px // 16 * 16
+    if side_px < 192:
+        raise MarsDEMError(f"{recipe.mcted} has patches of {split.patch_px} px: this network needs 192 or more.")
+    mixed = with_mcted(split, simulated(side_px, terrains), side_px)
+    return mixed, mixed
+
+
+def _starting_network(recipe: Recipe) -> ReliefNet:
+    torch.manual_seed(0)
+    network = ReliefNet()
+    if recipe.start is not None:
+        checkpoint = load_checkpoint(BUNDLED_WEIGHTS if recipe.start == "marsdem" else Path(recipe.start))
+        if not is_relief(checkpoint):
+            raise MarsDEMError(
+                f"{recipe.start} is not a sun-aware network: start from 'marsdem' or from its own checkpoint."
+            )
+        network = ReliefNet.from_checkpoint(checkpoint)
+    credit = "MarsDEM, trained on simulated terrain" + (" and MCTED (Osadnik et al. 2025)" if recipe.mcted else "")
+    network.spec = replace(network.spec, name=recipe.name, credit=credit)
+    return network
+
+
+def train(recipe: Recipe, folder: Path, device: str) -> Path:
+    """Train, or carry on from the checkpoints in ``folder``, and return the ONNX file."""
+    torch.set_flush_denormal(True)
+    shading_source, anchoring_source = _sources(recipe)
+    network = _starting_network(recipe).to(device)
+    rate = 0.25 if recipe.start else 1.0
+
+    def summaries(seed: int) -> list[Summary]:
+        return [summarise(network.shading, example) for example in anchoring_source(seed)]
+
+    with claimed(folder):
+        settings = folder / "recipe.pt"
+        if settings.exists():
+            check_same_run(torch.load(settings, weights_only=True), asdict(recipe), folder)
+        with publishing(settings) as draft:
+            torch.save(asdict(recipe), draft)
+        objective = shading_objective(
+            network.shading, shading_source, SHADING_SEED, recipe.shading_steps, recipe.bfloat16
+        )
+        fit(network.shading, objective, recipe.shading_steps, 4e-3 * rate, folder / "shading.pt")
+        objective = anchoring_objective(network.anchoring, summaries, ANCHORING_SEED)
+        fit(network.anchoring, objective, recipe.anchoring_steps, 3e-3 * rate, folder / "anchoring.pt")
+        with publishing(folder / "model.pt") as draft:
+            torch.save(network.cpu().checkpoint(), draft)
+        export_checkpoint(folder / "model.pt", folder / "model.onnx")
+    return folder / "model.onnx"
