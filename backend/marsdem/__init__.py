@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from os import PathLike
+from os import PathLike, environ
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from marsdem.job import Listener, Prediction
 
 __version__ = "0.1.0"
+
+# ONNX Runtime's official builds report to Microsoft unless this is set before they load.
+environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def predict(

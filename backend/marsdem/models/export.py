@@ -89,7 +89,9 @@ def write_onnx(
         )
         model = onnx.load_from_string(stream.getvalue())
         if fp16:
-            model = _halved(model)
+            from marsdem.models.half import halved
+
+            model = halved(model)
     arrays = {name: value.numpy() for name, value in probe.items()}
     save_checked(model, spec, path, arrays, expected, FP16_TOLERANCE if fp16 else TOLERANCE)
 
@@ -156,12 +158,3 @@ def _run(module: nn.Module, inputs: Mapping[str, Tensor]) -> tuple[list[np.ndarr
     for hook in hooks:
         hook.remove()
     return [output.numpy() for output in ([outputs] if isinstance(outputs, Tensor) else outputs)], max(peaks)
-
-
-def _halved(model: onnx.ModelProto) -> onnx.ModelProto:
-    from onnxruntime.transformers.onnx_model import OnnxModel
-
-    editor = OnnxModel(model)
-    editor.convert_float_to_float16(use_symbolic_shape_infer=False, keep_io_types=True)
-    editor.topological_sort()
-    return editor.model

@@ -1,59 +1,121 @@
-"""An ONNX model on the best device that really works."""
+"""An ONNX model on the best device, and at the lowest precision, that is shown to work."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from marsdem.errors import MarsDEMError
-from marsdem.models.device import cuda_obstacle
+from marsdem.files import cache_folder, publishing
+from marsdem.models.device import INSTALL_LIBRARIES, cuda_obstacle
+from marsdem.models.runners import Arrays, CpuRunner, Runner
 from marsdem.models.spec import MAX_MODEL_BYTES, ModelSpec
 
-Arrays = dict[str, np.ndarray]
-
-
-def session_options(threads: int = 1) -> onnxruntime.SessionOptions:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4
-    return options
+#: Smaller networks gain less from reduced precision than it costs to set up.
+HEAVY_MODEL_BYTES = 4_000_000
+#: Four of the study's patches fill a large card, and a block of the image seldom needs more at once.
+PATCH_BATCH = 4
 
 
 class Model:
-    """Many threads may call ``run`` at once: on the CPU each then has a core to itself."""
+    """Many threads may call ``run`` at once."""
 
     def __init__(self, path: Path, device: str = "auto", threads: int = 1) -> None:
         if path.stat().st_size > MAX_MODEL_BYTES:
             raise MarsDEMError(f"{path} is over the limit of {MAX_MODEL_BYTES / 1e9:g} GB: use a smaller model.")
-        # From bytes, a model cannot name other files to load.
-        content = path.read_bytes()
+        content, self._path = path.read_bytes(), path
         self.sha256 = hashlib.sha256(content).hexdigest()
-        self._path, self._run_options = path, onnxruntime.RunOptions()
         try:
-            self._session = onnxruntime.InferenceSession(content, session_options(), providers=["CPUExecutionProvider"])
+            self._cpu = CpuRunner(content)
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise MarsDEMError(f"{path} is not an ONNX model that this runtime can load: export it again.") from error
-        self.spec = ModelSpec.from_metadata(self._session.get_modelmeta().custom_metadata_map, str(path))
-        self._inputs = [given.name for given in self._session.get_inputs()]
-        self.device, self.precision, self.batch = "cpu", "float32", 1
-        obstacle = "it was asked for" if device == "cpu" else cuda_obstacle()
+        self.spec = ModelSpec.from_metadata(self._cpu.session.get_modelmeta().custom_metadata_map, str(path))
+        self._is_heavy = self.spec.normalisation == "patch" and len(content) > HEAVY_MODEL_BYTES
+        self._runner: Runner = self._cpu
+        self.device, self.precision = "cpu", "float32"
+        if self.spec.normalisation == "features":
+            self.device_reason = "a forest's time goes into its features, which need no GPU"
+            return
+        obstacle = (
+            "it was asked for" if device == "cpu" else cuda_obstacle() or self._adopt(self._cuda_runners(content))
+        )
         if obstacle and device == "cuda":
             raise MarsDEMError(f"CUDA cannot be used, as {obstacle}.")
-        self.device_reason = obstacle
+        self.device, self.device_reason = (
+            ("cpu", obstacle) if obstacle else ("cuda", "it gave the CPU's result on a test image")
+        )
+        if obstacle and self._is_heavy and find_spec("openvino"):
+            from marsdem.models.bfloat16 import Bfloat16Runner
+
+            self._adopt(iter([("bfloat16", partial(Bfloat16Runner, content, self.spec.tile_px, threads))]))
+
+    def _cuda_runners(self, content: bytes) -> Iterator[tuple[str, Callable[[], Runner]]]:
+        """From the fastest to the plainest."""
+        from marsdem.models.cuda import BoundRunner, cuda_provider
+
+        axes = {given.name: given.shape for given in self._cpu.session.get_inputs()}
+        can_batch = self.spec.normalisation == "patch" and isinstance(axes["image"][0], str)
+
+        def runner(is_half: bool, is_tuned: bool) -> Runner:
+            graph = content
+            if is_half:
+                import onnx
+
+                from marsdem.models.half import halved
+
+                graph = halved(onnx.load_from_string(content)).SerializeToString()
+            return BoundRunner(graph, cuda_provider(is_half, is_tuned), axes, PATCH_BATCH if can_batch else 1)
+
+        for is_half in (True, False) if self._is_heavy else (False,):
+            for is_tuned in True, False:
+                yield "float16" if is_half else "float32", partial(runner, is_half, is_tuned)
+
+    def _expected(self, inputs: Arrays) -> Arrays:
+        """The CPU's float32 result on the probe. It is kept, as it takes a heavy model over a second."""
+        path = cache_folder("probes") / f"{self.sha256[:32]}-{hashlib.sha256(inputs['image']).hexdigest()[:8]}.npz"
+        if not path.exists():
+            with publishing(path) as draft:
+                np.savez(draft, **self._cpu.run([inputs])[0])  # type: ignore[arg-type]
+        with np.load(path) as saved:
+            return dict(saved)
+
+    def _adopt(self, candidates: Iterator[tuple[str, Callable[[], Runner]]]) -> str | None:
+        """Take the first runner that reproduces the CPU's result. Returns why none did."""
+        from marsdem.models.probe import agrees, probe_inputs
+
+        inputs, cause = probe_inputs(self.spec), ""
+        for precision, make in candidates:
+            try:
+                if agrees((runner := make()).run([inputs])[0], self._expected(inputs)):
+                    self._runner, self.precision = runner, precision
+                    return None
+                cause = "its result differed from the CPU's"
+            except Exception as error:
+                cause = (str(error).splitlines() or [type(error).__name__])[0][:200]
+        return f"a test run on the GPU failed ({cause}): free its memory, or {INSTALL_LIBRARIES}"
+
+    @property
+    def batch(self) -> int:
+        """How many items ``run`` is best given."""
+        return self._runner.batch
 
     def run(self, items: Sequence[Arrays]) -> list[Arrays]:
-        """Outputs by name for each set of inputs, with no batch axis on either."""
-        results = []
-        for item in items:
-            outputs = self._session.run(
-                self.spec.outputs, {name: item[name][None] for name in self._inputs}, self._run_options
+        """The outputs that the spec lists, for each set of inputs."""
+        try:
+            return [{name: result[name] for name in self.spec.outputs} for result in self._runner.run(items)]
+        except Exception as error:
+            fix = (
+                "use --device cpu"
+                if self.device == "cuda"
+                else "export it again, or use fewer --threads if memory is short"
             )
-            results.append({name: values[0] for name, values in zip(self.spec.outputs, outputs)})
-        return results
+            raise MarsDEMError(f"{self._path.name} failed to run ({str(error)[:200].strip()}): {fix}.") from error
 
     def cancel(self) -> None:
-        """Make runs in other threads fail at once."""
-        self._run_options.terminate = True
+        """Make the CPU's runs in other threads fail at once."""
+        self._cpu.run_options.terminate = True

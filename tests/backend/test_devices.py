@@ -1,0 +1,121 @@
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from toy_models import heights_model
+from worlds import SUN, read, world
+
+import marsdem
+from marsdem.cli import main
+from marsdem.errors import MarsDEMError
+from marsdem.models import cuda, probe, session
+from marsdem.models.catalogue import BUNDLED_FILE
+from marsdem.models.device import cuda_obstacle
+from marsdem.models.runners import CPU, CpuRunner
+from marsdem.models.session import Model
+
+needs_gpu = pytest.mark.skipif(cuda_obstacle() is not None, reason="no usable NVIDIA GPU")
+needs_no_gpu = pytest.mark.skipif(cuda_obstacle() is None, reason="this machine has a GPU")
+
+
+@needs_no_gpu
+def test_without_a_gpu_auto_says_why_and_cuda_fails_with_the_fix(tmp_path, capsys):
+    words = ["predict", str(world().write_image(tmp_path / "a.tif")), "-o", str(tmp_path), "--reference=none"]
+    assert main([*words, "--device=cuda"]) == 1
+    assert "install the driver" in capsys.readouterr().err
+    assert main(words) == 0
+    assert "on CPU, as no NVIDIA GPU" in capsys.readouterr().err
+    assert main(["doctor", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["device"] == "cpu"
+
+
+@needs_no_gpu
+def test_a_provider_that_silently_falls_back_is_caught(monkeypatch):
+    """As when a driver is present and NVIDIA's libraries are not."""
+    monkeypatch.setattr(session, "cuda_obstacle", lambda: None)
+    assert Model(BUNDLED_FILE).device == "cpu"
+    with pytest.raises(MarsDEMError, match=r"test run on the GPU failed.*onnxruntime-gpu\[cuda,cudnn\]"):
+        Model(BUNDLED_FILE, "cuda")
+
+
+@needs_gpu
+@pytest.mark.parametrize("is_bundled", [True, False])
+def test_cuda_gives_the_cpus_layers(is_bundled, tmp_path):
+    options = {"reference": "none", "model": "marsdem" if is_bundled else heights_model(tmp_path / "toy.onnx"), **SUN}
+    image = world(1408).write_image(tmp_path / "a.tif")
+    on_gpu, on_cpu = (marsdem.predict(image, tmp_path / device, device=device, **options) for device in ("cuda", "cpu"))
+    assert on_gpu.metadata["MARSDEM_DEVICE"] == "cuda"
+    expected = read(on_cpu.layers["elevation"])
+    np.testing.assert_allclose(read(on_gpu.layers["elevation"]), expected, atol=0.01 * expected.std())
+
+
+@pytest.mark.parametrize("is_bundled", [True, False])
+def test_the_cuda_path_with_its_buffers_on_the_cpu(is_bundled, tmp_path, monkeypatch):
+    """Everything but the provider itself: fixed shapes, bound buffers, padded batches and the probe."""
+    options = {"reference": "none", "model": "marsdem" if is_bundled else heights_model(tmp_path / "toy.onnx"), **SUN}
+    image = world(768).write_image(tmp_path / "a.tif")
+    expected = read(marsdem.predict(image, tmp_path / "cpu", device="cpu", **options).layers["elevation"])
+    monkeypatch.setattr(session, "cuda_obstacle", lambda: None)
+    monkeypatch.setattr(cuda, "cuda_provider", lambda *_: (CPU, {}))
+    bound = marsdem.predict(image, tmp_path / "bound", device="cuda", **options)
+    np.testing.assert_allclose(read(bound.layers["elevation"]), expected, atol=0.001 * expected.std())
+
+
+def test_a_batch_is_halved_until_it_fits(tmp_path, monkeypatch):
+    content, bind = heights_model(tmp_path / "toy.onnx").read_bytes(), cuda._Bound
+
+    def small_card(*arguments):
+        if len(arguments[-1]["image"]) > 2:
+            raise RuntimeError("Failed to allocate memory for requested buffer of size 4396744704")
+        return bind(*arguments)
+
+    monkeypatch.setattr(cuda, "_Bound", small_card)
+    runner = cuda.BoundRunner(content, (CPU, {}), {"image": ["batch", 1, "rows", "columns"]}, 8)
+    results = runner.run([{"image": np.full((1, 8, 8), level, np.float32)} for level in range(5)])
+    assert (runner.batch, [result["elevation"].mean() for result in results]) == (2, [0, 20, 40, 60, 80])
+
+
+def test_bfloat16_is_used_only_where_the_model_passes_its_check(tmp_path, monkeypatch):
+    from marsdem.models.bfloat16 import Bfloat16Runner
+
+    path = heights_model(tmp_path / "toy.onnx")
+    try:
+        Bfloat16Runner(path.read_bytes(), 518, 1)
+    except (ImportError, RuntimeError) as error:
+        pytest.skip(str(error))
+    monkeypatch.setattr(session, "HEAVY_MODEL_BYTES", 0)
+    model = Model(path, "cpu")
+    inputs = [probe.probe_inputs(model.spec)]
+    assert model.precision == "bfloat16"
+    np.testing.assert_allclose(
+        model.run(inputs)[0]["elevation"], CpuRunner(path.read_bytes()).run(inputs)[0]["elevation"], rtol=0.01
+    )
+    assert not [name for name in sys.modules if "telemetry" in name and "openvino" in name]
+    monkeypatch.setattr(probe, "TOLERANCE", 1e-5)
+    assert Model(path, "cpu").precision == "float32"
+
+
+@pytest.mark.parametrize(
+    ("modules", "absent"),
+    [
+        ("marsdem.job", "torch qgis scipy"),
+        ("marsdem.models.session marsdem.models.probe marsdem.networks.relief marsdem_training.relief.recipe", "osgeo"),
+        ("marsdem.estimate marsdem.reference.baseline marsdem.models.catalogue marsdem.sample", "onnxruntime cv2"),
+    ],
+)
+def test_imports_run_one_way(modules, absent):
+    program = f"import sys, {', '.join(modules.split())}; print(*sys.modules)"
+    assert not set(absent.split()) & set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
+
+
+def test_onnx_runtimes_telemetry_is_off():
+    """The switch works only if it is set before ONNX Runtime loads."""
+    program = "import os, marsdem, sys; print(os.environ['ORT_DISABLE_TELEMETRY'], 'onnxruntime' in sys.modules)"
+    environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True).split() == [
+        "1",
+        "False",
+    ]
