@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 import shutil
 import time
@@ -21,7 +23,7 @@ from marsdem.errors import MarsDEMError
 from marsdem.estimate import BYTES_PER_PIXEL, thread_count
 from marsdem.files import check_replaceable
 from marsdem.layers.draft import Draft, draft_folder, drafting
-from marsdem.layers.geotiff import Moments
+from marsdem.layers.geotiff import Moments, recorded
 from marsdem.layers.product import Product
 from marsdem.layers.terrain_product import TerrainProduct
 from marsdem.models.catalogue import model_file
@@ -63,7 +65,7 @@ def _check_is_image(image: Image, area: Box) -> None:
     column, row = (int(at) for at in area.centre)
     sample = image.read(Box(column, row, column + 1, row + 1).grown(64) & image.box)
     known = sample[np.isfinite(sample)]
-    if known.size and -9000 < known.min() and known.max() < -20:
+    if known.size and known.min() > -9000 and known.max() < -20:
         raise MarsDEMError(
             f"{image.label} is a DEM, going by its values: select an image, and give the DEM as the reference."
         )
@@ -108,8 +110,13 @@ def run(
     options: Options,
     listener: Listener | None = None,
     neighbours: Sequence[str] = (),
+    keep_finished: bool = False,
 ) -> Prediction:
-    """See ``marsdem.predict``. ``neighbours`` are the mosaic tiles that this image must meet without a step."""
+    """See ``marsdem.predict``.
+
+    A batch also gives the ``neighbours`` that the image must meet without a step, and sets ``keep_finished``: layers
+    that this very run has made before are then returned as they are, with no pixels counted.
+    """
     start, output, tell = time.monotonic(), Path(output).absolute(), listener or (lambda event: None)
     image = Image(path, options.pixel_size)
     area, notes, threads = image.area(options.bounds), image.notes, thread_count(options)
@@ -123,11 +130,14 @@ def run(
     else:
         product = TerrainProduct(image, model, options, [Image(name, options.pixel_size) for name in neighbours], notes)
     finals = {name: output / f"{image.stem}_{name}.tif" for name in product.names}
-    check_replaceable(finals.values(), options.overwrite, [image.name, options.reference or ""])
-    _check_disk(output, image.stem, product.box.area)
+    settings = replace(options, model=model.sha256, threads=None, overwrite=False, device="auto").arguments()
+    run_id = hashlib.sha256(
+        json.dumps([__version__, image.identity(), product.sources, settings]).encode()
+    ).hexdigest()[:24]
 
     facts = {
         "VERSION": __version__,
+        "RUN": run_id,
         "IMAGE": image.name,
         "MODEL": model.spec.name,
         "MODEL_SHA256": model.sha256,
@@ -138,6 +148,12 @@ def run(
         **({"METRES_PER_UNIT": repr(image.metres_per_unit)} if image.metres_per_unit else {}),
     }
     tags = {f"MARSDEM_{key}": value for key, value in facts.items()}
+    ours = [path for path in finals.values() if keep_finished and recorded(path, "MARSDEM_RUN") == run_id]
+    if len(ours) == len(finals) and not options.overwrite:
+        return Prediction(finals, tags, notes, 0, 0)
+    others = [path for path in finals.values() if path not in ours]
+    check_replaceable(others, options.overwrite, [image.name, options.reference or ""])
+    _check_disk(output, image.stem, product.box.area)
     sun = {key.lower(): float(facts[key]) if key in facts else None for key in ("SUN_AZIMUTH", "INCIDENCE")}
     tell(
         {"event": "start", "device": model.device, "device_reason": model.device_reason, "model": model.spec.name}
@@ -146,7 +162,7 @@ def run(
     )
     for note in notes:
         tell({"event": "note", "message": note})
-    with drafting(output, product, image, tags, replace(options, threads=None, overwrite=False).arguments()) as draft:
+    with drafting(output, product, image, tags) as draft:
         if draft.done:
             tell(
                 {
@@ -157,7 +173,7 @@ def run(
         _compute_blocks(product, draft, threads, tell, model)
         if draft.is_empty():
             raise MarsDEMError(f"{image.label} has too little data in this area: choose a part that shows ground.")
-        check_replaceable(finals.values(), options.overwrite)
+        check_replaceable(others, options.overwrite)
         draft.publish(finals)
     prediction = Prediction(finals, tags, notes, round(time.monotonic() - start, 3), area.area)
     tell({"event": "done", **vars(prediction), "layers": {name: str(final) for name, final in finals.items()}})

@@ -35,7 +35,7 @@ def slope_deg(elevation_m: np.ndarray, to_ground: np.ndarray, baseline_m: float,
     across /= width.astype(np.float32)[:, None]
     down -= across * lean.astype(np.float32)[:, None]
     down /= height.astype(np.float32)[:, None]
-    steepness = cv2.magnitude(across, down)
+    steepness = np.sqrt(np.square(across, out=across) + np.square(down, out=down), out=across)
     return np.arctan(steepness, out=steepness) * np.float32(180 / np.pi)
 
 

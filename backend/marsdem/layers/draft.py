@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import shutil
 import time
@@ -29,14 +28,26 @@ CHECKPOINT_S = 2.0
 class Draft:
     """The layers' files, and a journal of the blocks that are safely in them."""
 
-    def __init__(self, folder: Path, product: Product, image: Image, tags: Mapping[str, str], fingerprint: str) -> None:
-        self._product, self._journal = product, folder / f"{fingerprint}.json"
+    def __init__(self, folder: Path, product: Product, image: Image, tags: Mapping[str, str]) -> None:
+        self._product, self._journal = product, folder / f"{tags['MARSDEM_RUN']}-{tags['MARSDEM_DEVICE']}.json"
+        self._wkt = image.wkt
         self.done: dict[int, dict[str, Moments]] = {}
         self._files: dict[str, LayerFile] = {}
         paths = {name: folder / f"{name}.tif" for name in product.names}
         with suppress(OSError, RuntimeError, ValueError):  # Nothing to resume, or nothing usable.
             done = {int(index): moments for index, moments in json.loads(self._journal.read_text()).items()}
-            self._files, self.done = {name: LayerFile(path) for name, path in paths.items()}, done
+            files, (left, top) = (
+                {name: LayerFile(path) for name, path in paths.items()},
+                (product.box.left, product.box.top),
+            )
+            self._files, self.done = (
+                files,
+                {
+                    index: layers
+                    for index, layers in done.items()
+                    if all(files[name].holds(product.blocks[index].moved(-left, -top), layers[name]) for name in layers)
+                },
+            )
         if not self._files:
             for path in folder.iterdir():
                 if path.name != "lock":
@@ -45,8 +56,8 @@ class Draft:
             transform = (float(x), *product.transform[1:3], float(y), *product.transform[4:])
             is_placed = image.has_transform or transform != NO_TRANSFORM
             for name, path in paths.items():
-                geotiff.create(path, name, product.box, transform if is_placed else None, image.wkt, tags)
-                self._files[name] = LayerFile(path)
+                created = geotiff.create(path, name, product.box, transform if is_placed else None, image.wkt, tags)
+                self._files[name] = LayerFile(path, created)
         self._saved_at = time.monotonic()
 
     def write(self, block: Box, layers: Mapping[str, np.ndarray]) -> dict[str, Moments]:
@@ -80,8 +91,7 @@ class Draft:
         # Finishing rewrites the files' headers, which a kill could leave half done.
         self._journal.unlink(missing_ok=True)
         for name, file in self._files.items():
-            file.finish([self.done[index][name] for index in sorted(self.done) if self.done[index]])
-        self.close()
+            file.finish([self.done[index][name] for index in sorted(self.done) if self.done[index]], self._wkt)
         for name, file in self._files.items():
             for stale in geotiff.sidecar(finals[name]), Path(f"{finals[name]}.ovr"):
                 stale.unlink(missing_ok=True)
@@ -99,9 +109,7 @@ def draft_folder(output: Path, stem: str) -> Path:
 
 
 @contextmanager
-def drafting(
-    output: Path, product: Product, image: Image, tags: Mapping[str, str], settings: object
-) -> Iterator[Draft]:
+def drafting(output: Path, product: Product, image: Image, tags: Mapping[str, str]) -> Iterator[Draft]:
     """Open or resume a draft. An interruption keeps it if it holds work; success and failure remove it."""
     folder = draft_folder(output, image.stem)
     folder.mkdir(parents=True, exist_ok=True)
@@ -112,15 +120,14 @@ def drafting(
         raise MarsDEMError(
             f"Another run is writing {image.stem} in {output}: wait for it, or choose another folder."
         ) from error
-    facts = json.dumps([image.identity(), product.sources, tags, settings])
     draft, keep = None, False
     try:
-        draft = Draft(folder, product, image, tags, hashlib.sha256(facts.encode()).hexdigest()[:24])
+        draft = Draft(folder, product, image, tags)
         yield draft
     except KeyboardInterrupt:
         keep = any(folder.glob("*.json"))
         raise
-    except RuntimeError as error:
+    except (RuntimeError, OSError) as error:
         cause = str(error).splitlines()[0].rstrip(". ")
         raise MarsDEMError(
             f"The layers could not be written in {output} ({cause}): free some disk, or choose another folder."

@@ -18,6 +18,7 @@ TILE_PX = 256
 #: The first overview. One at half size would add a quarter to the time and the disk, for little.
 OVERVIEW = 4
 OPTIONS = ["TILED=YES", "COMPRESS=ZSTD", "ZSTD_LEVEL=1", "SPARSE_OK=TRUE", "BIGTIFF=IF_SAFER"]
+SAME_CRS = ["IGNORE_DATA_AXIS_TO_SRS_AXIS_MAPPING=YES"]
 #: Count, sum, sum of squares, minimum and maximum.
 Moments = list[float]
 
@@ -47,8 +48,11 @@ def sidecar(path: Path) -> Path:
 
 def create(
     path: Path, name: str, box: Box, transform: Sequence[float] | None, wkt: str, tags: Mapping[str, str]
-) -> None:
+) -> gdal.Dataset:
     """An empty layer, with room for its overviews."""
+    # GDAL crashes if it cannot write a new file's header, so the room for that is tried first.
+    path.write_bytes(bytes(65_536 + 20 * box.area // TILE_PX**2))
+    path.unlink()
     dataset = gdal.GetDriverByName("GTiff").Create(str(path), box.width, box.height, 1, gdal.GDT_Float32, OPTIONS)
     if transform:
         dataset.SetGeoTransform(transform)
@@ -71,15 +75,27 @@ def create(
         dataset.BuildOverviews("NONE", levels)
         for key in ("GDAL_TIFF_OVR_BLOCKSIZE", "SPARSE_OK_OVERVIEW", "ZSTD_LEVEL_OVERVIEW"):
             gdal.SetThreadLocalConfigOption(key, None)
-    dataset.FlushCache()
+    return dataset
+
+
+def recorded(path: Path, tag: str) -> str | None:
+    """A metadata item of a layer, if there is such a layer."""
+    try:
+        return gdal.Open(str(path)).GetMetadataItem(tag)
+    except RuntimeError:
+        return None
 
 
 class LayerFile:
-    """A created layer, open for its blocks."""
+    """A layer open for its blocks."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, created: gdal.Dataset | None = None) -> None:
+        """Only the handle that created a file knows its compression level, so a resumed one is slower to write."""
         self.path, self._lock = path, threading.Lock()
-        self._dataset = gdal.OpenEx(str(path), gdal.OF_UPDATE | gdal.OF_RASTER, ["GTiff"], ["SPARSE_OK=TRUE"])
+        self._last_written: tuple[int, int] | None = None
+        self._dataset = created or gdal.OpenEx(
+            str(path), gdal.OF_UPDATE | gdal.OF_RASTER, ["GTiff"], ["SPARSE_OK=TRUE"]
+        )
         band = self._dataset.GetRasterBand(1)
         self._bands = [band, *(band.GetOverview(level) for level in range(band.GetOverviewCount()))]
 
@@ -90,16 +106,23 @@ class LayerFile:
             for band, (pixels, factor) in zip(self._bands, levels):
                 band.WriteArray(pixels, left // factor, top // factor)
                 band.FlushCache()
+            self._last_written = left, top
+
+    def holds(self, box: Box, expected: Moments) -> bool:
+        """Whether a block reads back as it was written."""
+        return moments(self._bands[0].ReadAsArray(box.left, box.top, box.width, box.height)) == expected
 
     def sync(self) -> None:
         """Put everything written so far on the disk, index and all."""
         with self._lock:
             self._dataset.FlushCache()
+            if self._last_written:  # Flushing leaves the index in a buffer, which a read empties.
+                self._bands[0].ReadRaster(*self._last_written, 1, 1)
         with self.path.open("rb+") as stream:
             os.fsync(stream.fileno())
 
-    def finish(self, blocks: Sequence[Moments]) -> None:
-        """Add the smaller overviews and the statistics."""
+    def finish(self, blocks: Sequence[Moments], wkt: str) -> None:
+        """Add the smaller overviews and the statistics, and close the file."""
         if self._bands[2:]:
             gdal.RegenerateOverviews(self._bands[1], self._bands[2:], "AVERAGE")
         table = np.array(blocks)
@@ -109,6 +132,15 @@ class LayerFile:
             band.SetStatistics(table[:, 3].min(), table[:, 4].max(), mean, max(squares / count - mean**2, 0) ** 0.5)
             band.SetMetadataItem("STATISTICS_VALID_PERCENT", f"{100 * count / (band.XSize * band.YSize):.4g}")
         self._dataset.FlushCache()
+        self.close()
+        # A write that fails while the file closes raises nothing, so the last things written are read back.
+        dataset = gdal.Open(str(self.path))
+        band = dataset.GetRasterBand(1)
+        smallest = band.GetOverview(band.GetOverviewCount() - 1) if band.GetOverviewCount() else band
+        if smallest.Checksum() < 0 or (count and band.GetMetadataItem("STATISTICS_MEAN") is None):
+            raise RuntimeError("the file was cut short")
+        if wkt and not ((stored := dataset.GetSpatialRef()) and stored.IsSame(osr.SpatialReference(wkt), SAME_CRS)):
+            dataset.SetSpatialRef(osr.SpatialReference(wkt))  # Open for reading, it goes into the sidecar.
 
     def close(self) -> None:
         self._bands, self._dataset = [], None

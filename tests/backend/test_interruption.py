@@ -1,0 +1,138 @@
+"""Kills, cancels and full disks harm no file, and a stopped run carries on where it was."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from toy_models import heights_model
+from worlds import centred, local_crs, read, world, write
+
+import marsdem
+from marsdem import job
+from marsdem.errors import MarsDEMError
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and limits")
+EAGER = "from marsdem.layers import draft; draft.CHECKPOINT_S = 0"
+
+
+@pytest.fixture(scope="module")
+def case(tmp_path_factory):
+    """A strip of twelve blocks, a quick model, and the right answer."""
+    folder = tmp_path_factory.mktemp("case")
+    values = np.tile(world().image, (32, 1))[:, :300]
+    image, model = (
+        write(folder / "a.tif", values, centred(values.shape), local_crs()),
+        heights_model(folder / "toy.onnx"),
+    )
+    layers = marsdem.predict(image, folder / "right", model=model, reference="none").layers
+    return image, model, {path.name: read(path) for path in layers.values()}
+
+
+def start(case, folder, prelude=EAGER):
+    program = f"import sys; {prelude}; from marsdem.cli import main; sys.exit(main())"
+    words = ["predict", case[0], "-o", folder, "--model", case[1], "--reference=none", "--overwrite", "--json"]
+    return subprocess.Popen(
+        [sys.executable, "-c", program, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    )
+
+
+def wait_for(child, fraction):
+    for line in child.stdout:
+        if json.loads(line).get("fraction", 0) >= fraction:
+            return
+
+
+def check_whole(folder, case):
+    assert {path.name for path in folder.glob("[!.]*")} == set(case[2])
+    for name, values in case[2].items():
+        np.testing.assert_array_equal(read(folder / name), values)
+
+
+def test_twenty_kills_harm_nothing(case, tmp_path):
+    folder, random = shutil.copytree(case[0].parent / "right", tmp_path / "out"), np.random.default_rng(0)
+    for _ in range(20):
+        with start(case, folder) as child:
+            wait_for(child, random.choice([0, 0, 0.3, 0.6, 1]))
+            time.sleep(random.uniform(0, 0.08))
+            child.kill()
+        check_whole(folder, case)
+    with start(case, folder) as child:
+        assert json.loads(child.communicate()[0].splitlines()[-1])["event"] == "done"
+    check_whole(folder, case)
+    assert not list(folder.glob(".*"))
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, getattr(signal, "SIGKILL", None)])
+def test_a_stopped_run_resumes_without_redoing_blocks(how, case, tmp_path):
+    with start(case, tmp_path) as child:
+        wait_for(child, 0.4)
+        child.send_signal(how)
+        rest, errors = child.communicate()
+    if how == signal.SIGTERM:
+        assert (child.returncode, json.loads(rest.splitlines()[-1])["event"], errors) == (
+            130,
+            "cancelled",
+            "marsdem: Cancelled.\n",
+        )
+    assert not list(tmp_path.glob("[!.]*"))
+    events = []
+    marsdem.predict(case[0], tmp_path, model=case[1], reference="none", on_event=events.append)
+    assert sum(event["event"] == "progress" for event in events) <= 7
+    check_whole(tmp_path, case)
+
+
+def test_work_done_with_other_settings_is_not_resumed(case, tmp_path):
+    with start(case, tmp_path) as child:
+        wait_for(child, 0.4)
+        child.kill()
+    events = []
+    marsdem.predict(case[0], tmp_path, model=case[1], reference="none", baseline=30, on_event=events.append)
+    assert sum(event["event"] == "progress" for event in events) == 12
+
+
+@pytest.mark.parametrize("share", [0.00001, 0.3, 0.995])
+def test_a_disk_that_fills_harms_nothing(share, case, tmp_path):
+    """A limit on file size makes writes fail as a full disk does: at the start, half way, and in the last overviews."""
+    folder = shutil.copytree(case[0].parent / "right", tmp_path / "out")
+    limit = int(share * max(path.stat().st_size for path in folder.iterdir()))
+    with start(
+        case, folder, f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"
+    ) as child:
+        errors = child.communicate()[1]
+    assert child.returncode == 1
+    assert "could not be written" in errors and "Traceback" not in errors
+    check_whole(folder, case)
+    assert not list(folder.glob(".*"))
+
+
+def test_too_little_disk_is_refused_before_the_work(case, tmp_path, monkeypatch):
+    monkeypatch.setattr(job, "BYTES_PER_PIXEL", shutil.disk_usage(tmp_path).free)
+    with pytest.raises(MarsDEMError, match=r"need up to [\d,]+ MB and .* has [\d,]+ MB free"):
+        marsdem.predict(case[0], tmp_path, reference="none", on_event=pytest.fail)
+
+
+def test_nothing_is_replaced_unasked_and_an_input_never(tmp_path):
+    image = world().write_image(tmp_path / "a.tif")
+    reference = world().write_reference(tmp_path / "a_elevation.tif")
+    before = reference.read_bytes()
+    with pytest.raises(MarsDEMError, match=r"a_elevation\.tif exists.*--overwrite"):
+        marsdem.predict(image, tmp_path, reference="none")
+    with pytest.raises(MarsDEMError, match="is an input of this run"):
+        marsdem.predict(image, tmp_path, reference=reference, overwrite=True)
+    assert reference.read_bytes() == before
+
+
+def test_a_second_run_into_the_same_files_is_turned_away(case, tmp_path):
+    def intrude(event):
+        if event["event"] == "progress" and event["fraction"] == 1:
+            with pytest.raises(MarsDEMError, match="Another run is writing"):
+                marsdem.predict(case[0], tmp_path, model=case[1], reference="none")
+
+    marsdem.predict(case[0], tmp_path, model=case[1], reference="none", on_event=intrude)
+    check_whole(tmp_path, case)

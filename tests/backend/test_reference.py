@@ -1,0 +1,202 @@
+"""Local references of every shape, and the global ones over a loopback server."""
+
+import http.server
+import re
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from osgeo import gdal
+from worlds import DEGREE_M, SUN, bounds_of, centred, local_crs, planet_heights, read, warp, world, write, write_planet
+
+import marsdem
+from marsdem.errors import MarsDEMError
+from marsdem.reference.spline import Spline
+from marsdem.scene.raster import block_means
+
+STEP = 6 / DEGREE_M
+
+
+@given(rows=st.integers(1, 12), columns=st.integers(1, 12), seed=st.integers(0, 99))
+def test_the_spline_has_the_cells_means(rows, columns, seed):
+    means = np.random.default_rng(seed).normal(size=(rows, columns))
+    down, across = (np.indices((rows * 32, columns * 32)) + 0.5) / 32
+    np.testing.assert_allclose(block_means(Spline(means).at(across, down), 32), means, atol=5e-3)
+
+
+def anchored(folder, reference):
+    return marsdem.predict(world(768).write_image(folder / "a.tif"), folder, reference=reference, overwrite=True, **SUN)
+
+
+@pytest.mark.parametrize("gap", ["voids", "untagged voids", "cut short"])
+def test_a_partial_reference_anchors_where_it_can_and_leaves_no_step(gap, tmp_path):
+    whole = anchored(tmp_path, world(768).write_reference(tmp_path / "whole.tif"))
+    expected = {name: read(path) for name, path in whole.layers.items()}
+    cells = read(tmp_path / "whole.tif")
+    cells[:, 7:] = -32768
+    values, nodata = (cells[:, :7], None) if gap == "cut short" else (cells, -32768 if gap == "voids" else None)
+    part = anchored(tmp_path, write(tmp_path / "part.tif", values, centred((12, 12), 384), local_crs(), nodata))
+    found = {name: read(path) for name, path in part.layers.items()}
+    assert np.abs(found["elevation"] - expected["elevation"])[:, :350].mean() < 3
+    assert (
+        np.abs(np.diff(found["elevation"], axis=1)).mean(0).max()
+        < 1.3 * np.abs(np.diff(expected["elevation"], axis=1)).mean(0).max()
+    )
+    assert found["confidence"][:, 500:].mean() < 0.35 * expected["confidence"][:, 500:].mean()
+    assert re.search(r"covers 5\d%", part.notes[0])
+
+
+def test_a_reference_finer_than_the_image_and_in_another_crs(tmp_path):
+    truth = world(768).heights
+    fine = write(tmp_path / "fine.tif", truth.repeat(2, 0).repeat(2, 1), centred((1536, 1536), 3), local_crs())
+    elevation = read(
+        anchored(tmp_path, warp(fine, tmp_path / "r.tif", "IAU_2015:49900", dstNodata=-32768)).layers["elevation"]
+    )
+    assert np.abs(elevation - truth).mean() < 1
+
+
+@pytest.mark.parametrize(
+    ("place", "level", "message"),
+    [
+        (local_crs(40), 0, "no heights in this area"),
+        (local_crs(), 3396190, "holds radii"),
+        (None, 0, "r.tif has no CRS"),
+        ("EPSG:3857", 0, "r.tif has a CRS for Earth"),
+    ],
+)
+def test_a_useless_reference_is_named(place, level, message, tmp_path):
+    with pytest.raises(MarsDEMError, match=message):
+        anchored(
+            tmp_path, write(tmp_path / "r.tif", np.full((20, 20), level, np.float32), centred((20, 20), 400), place)
+        )
+
+
+class Archive(http.server.BaseHTTPRequestHandler):
+    """Serves one file by ranges. ``faults`` lists what goes wrong with the next requests for rows."""
+
+    def log_message(self, *_):
+        pass
+
+    def do_HEAD(self):
+        self.send_response(200)
+        self.send_header("Content-Length", self.server.file.stat().st_size)
+        self.send_header("Accept-Ranges", "bytes")
+        self.end_headers()
+
+    def do_GET(self):
+        size = self.server.file.stat().st_size
+        start, end = (int(n) for n in re.findall(r"\d+", self.headers["Range"]))
+        with self.server.file.open("rb") as stream:
+            stream.seek(start)
+            body = stream.read(end + 1 - start)
+        fault = self.server.faults.pop() if self.server.faults and len(body) > 500_000 else None
+        if fault == "error":
+            self.send_error(500)
+            return
+        self.send_response(206)
+        self.send_header("Content-Range", f"bytes {start}-{start + len(body) - 1}/{size}")
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        time.sleep(0.5 * (fault == "slow"))
+        self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
+        self.server.sent += len(body)
+
+
+@pytest.fixture(scope="module")
+def planet(tmp_path_factory):
+    return write_planet(tmp_path_factory.mktemp("archive") / "mola.tif", [18, 18.75])
+
+
+@pytest.fixture
+def archive(planet, tmp_path, monkeypatch):
+    server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Archive)
+    server.file, server.faults, server.sent = planet, [], 0
+    threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
+    for name in "MOLA", "HRSC":
+        monkeypatch.setenv(f"MARSDEM_{name}_URL", f"http://127.0.0.1:{server.server_port}/{tmp_path.name}.tif")
+    monkeypatch.setenv("MARSDEM_CACHE", str(tmp_path / "cache"))
+    monkeypatch.delenv("MARSDEM_OFFLINE")
+    yield server
+    server.shutdown()
+    server.server_close()
+
+
+def blank(folder, rows=200):
+    return write(
+        folder / "a.tif",
+        np.full((rows, 200), 9, np.uint8),
+        (317.5, STEP, 0, 18 + (rows - 200) * STEP, 0, -STEP),
+        "IAU_2015:49900",
+    )
+
+
+def check_heights(prediction):
+    offsets = (np.arange(200) + 0.5) * STEP
+    assert prediction.metadata["MARSDEM_DATUM"] == "MOLA areoid"
+    np.testing.assert_allclose(
+        read(prediction.layers["elevation"])[-200:], planet_heights(317.5 + offsets, 18 - offsets[:, None]), atol=2
+    )
+
+
+def test_mola_is_the_default_and_its_rows_are_fetched_once(archive, tmp_path, monkeypatch):
+    check_heights(marsdem.predict(blank(tmp_path), tmp_path / "first"))
+    assert 0 < archive.sent < 7e6
+    archive.sent = 0
+    monkeypatch.setenv("MARSDEM_OFFLINE", "1")
+    check_heights(marsdem.predict(tmp_path / "a.tif", tmp_path / "second"))
+    assert archive.sent == 0
+
+
+def test_a_part_fetches_less_and_agrees_with_the_whole(archive, tmp_path):
+    image = blank(tmp_path, 8000)
+    part = marsdem.predict(image, tmp_path / "part", reference="hrsc", bounds=bounds_of(image, 0, 7800, 200, 8000))
+    for_part = archive.sent
+    whole = marsdem.predict(image, tmp_path / "whole", reference="hrsc")
+    assert archive.sent > 1.5 * for_part
+    np.testing.assert_allclose(read(part.layers["elevation"]), read(whole.layers["elevation"])[-200:], atol=0.05)
+
+
+@pytest.mark.parametrize("fault", ["slow", "cut", "error"])
+def test_a_passing_fault_is_outlasted(fault, archive, tmp_path):
+    archive.faults = [fault] * 2
+    check_heights(marsdem.predict(blank(tmp_path), tmp_path, reference="mola"))
+    assert not archive.faults
+
+
+@pytest.mark.parametrize("fault", ["cut", "error"])
+def test_a_lasting_fault_fails_and_does_not_poison_the_cache(fault, archive, tmp_path):
+    archive.faults = [fault] * 100
+    with pytest.raises(MarsDEMError, match="MOLA could not be fetched"):
+        marsdem.predict(blank(tmp_path), tmp_path, reference="mola")
+    assert len(archive.faults) > 80
+    archive.faults = []
+    check_heights(marsdem.predict(tmp_path / "a.tif", tmp_path))
+
+
+@pytest.mark.parametrize("server", ["refuses", "never answers"])
+def test_with_no_network_heights_are_relative_within_seconds(server, archive, tmp_path, monkeypatch):
+    with socket.socket() as dead:
+        dead.bind(("127.0.0.1", 0))
+        if server == "never answers":
+            dead.listen()
+        monkeypatch.setenv("MARSDEM_MOLA_URL", f"http://127.0.0.1:{dead.getsockname()[1]}/mola.tif")
+        prediction = marsdem.predict(blank(tmp_path), tmp_path)
+    assert prediction.seconds < 15
+    assert prediction.metadata["MARSDEM_HEIGHTS"] == "relative"
+    assert "MOLA could not be fetched" in prediction.notes[0]
+    dataset = gdal.Open(str(prediction.layers["elevation"]))
+    assert dataset.GetRasterBand(1).GetDescription() == "Relative elevation"
+
+
+def test_two_runs_share_a_cache_that_stays_under_its_limit(archive, tmp_path, monkeypatch):
+    monkeypatch.setenv("MARSDEM_CACHE_MB", "2")
+    image = blank(tmp_path)
+    with ThreadPoolExecutor() as pool:
+        for prediction in pool.map(lambda name: marsdem.predict(image, tmp_path / name), "bc"):
+            check_heights(prediction)
+    assert 0 < sum(path.stat().st_size for path in tmp_path.glob("cache/references/*")) < 2e6
