@@ -7,6 +7,4 @@ dependencies:
   - qgis=3.44
   - gdal
   - numpy
-  - scipy
   - pip
-  - pytorch-cpu

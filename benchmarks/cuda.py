@@ -1,0 +1,50 @@
+"""Check CUDA against the CPU, and time it beside PyTorch on the same card: ``python -m benchmarks.cuda``. Needs no GDAL."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.networks import five_block, pytorch_mpx_per_s
+from marsdem.errors import MarsDEMError
+from marsdem.models.catalogue import BUNDLED_FILE
+from marsdem.models.probe import TOLERANCE, probe_inputs
+from marsdem.models.session import Model
+
+
+def check(path: Path) -> float:
+    """Print a model's agreement with the CPU on an image other than the probe, and return its Mpx/s."""
+    gpu, cpu = Model(path, "cuda"), Model(path, "cpu")
+    item = probe_inputs(gpu.spec)
+    item["image"] = item["image"][:, ::-1].copy()
+    (found,), (expected,) = gpu.run([item]), cpu.run([item])
+    errors = {
+        name: float(np.sqrt(np.mean((found[name] - values) ** 2)) / values.std()) for name, values in expected.items()
+    }
+    start = time.perf_counter()
+    gpu.run([item] * 64)
+    rate = 64 * item["image"].size / 1e6 / (time.perf_counter() - start)
+    print(f"{gpu.spec.name}: {gpu.precision}, batch {gpu.batch}, {rate:.1f} Mpx/s, error over spread {errors}")
+    if max(errors.values()) > 2 * TOLERANCE:
+        raise MarsDEMError(f"{gpu.spec.name} differs between CUDA and the CPU.")
+    return rate
+
+
+if __name__ == "__main__":
+    try:
+        check(BUNDLED_FILE)
+        with tempfile.TemporaryDirectory() as folder:
+            ours = check(five_block(Path(folder)))
+    except MarsDEMError as error:
+        sys.exit(str(error))
+    if not torch.cuda.is_available():
+        sys.exit("PyTorch is the CPU build: install its CUDA build for the comparison.")
+    theirs = pytorch_mpx_per_s("cuda", batch=16)
+    print(
+        f"PyTorch eager float32, batch 16, {torch.cuda.get_device_name()}: {theirs:.1f} Mpx/s; ours is {ours / theirs:.1f} times that"
+    )

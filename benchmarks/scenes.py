@@ -1,0 +1,53 @@
+"""Large inputs for timing, tiled from one simulated scene that no model was trained or selected on."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal, osr
+
+from marsdem.scene.raster import block_means
+from marsdem_training.simulator import SimulatedScene, simulate
+
+SEED_PX, CELL_PX, DEGREE_M = 2048, 64, 59274.7
+
+
+@cache
+def _seed() -> SimulatedScene:
+    return simulate(90_210, SEED_PX, 280, 55)
+
+
+def _mirrored(count: int, period: int) -> np.ndarray:
+    return np.pad(np.arange(period), (0, max(0, count - period)), "symmetric")[:count]
+
+
+def _create(
+    path: Path, shape: tuple[int, int], kind: int, pixel_m: float, latitude: float, options: list[str]
+) -> gdal.Dataset:
+    dataset = gdal.GetDriverByName("GTiff").Create(str(path), shape[1], shape[0], 1, kind, options)
+    crs = osr.SpatialReference()
+    crs.SetFromUserInput("IAU_2015:49910")
+    dataset.SetSpatialRef(crs)
+    dataset.SetGeoTransform((500_000, pixel_m, 0, latitude * DEGREE_M, 0, -pixel_m))
+    return dataset
+
+
+def scene(folder: Path, width: int, height: int, latitude: float = 2.5, compress: str = "NONE") -> tuple[Path, Path]:
+    """An 8-bit equirectangular image at 6 m, in one-row strips unless compressed, and its reference."""
+    stem = f"{width}x{height}_{latitude}_{compress}"
+    image, reference = folder / f"{stem}.tif", folder / f"{stem}_reference.tif"
+    if not reference.exists():
+        grey = np.clip(_seed().image * 120, 1, 255).astype(np.uint8)
+        options = [f"COMPRESS={compress}", f"TILED={compress != 'NONE'}"]
+        dataset = _create(image, (height, width), gdal.GDT_Byte, 6, latitude, options)
+        dataset.SetMetadata({"SUN_AZIMUTH": "280", "INCIDENCE": "55"})
+        rows, columns = _mirrored(height, SEED_PX), _mirrored(width, SEED_PX)
+        for top in range(0, height, 1024):
+            dataset.GetRasterBand(1).WriteArray(grey[rows[top : top + 1024]][:, columns], 0, top)
+        cells = np.ix_(*(_mirrored(extent // CELL_PX + 1, SEED_PX // CELL_PX) for extent in (height, width)))
+        heights = block_means(_seed().elevation_m, CELL_PX)[cells]
+        dataset = _create(reference, heights.shape, gdal.GDT_Float32, 6 * CELL_PX, latitude, [])
+        dataset.GetRasterBand(1).WriteArray(heights)
+    return image, reference
