@@ -23,7 +23,8 @@ LAUNCHER = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+print(time.perf_counter() - start, peak / 1e6)
 """
 
 
@@ -97,9 +98,8 @@ PARTS = {part.__name__: part for part in (predict, large, heavy, plugin)}
 def main(names: list[str]) -> None:
     os.environ["MARSDEM_OFFLINE"] = "1"
     baseline = pytorch_mpx_per_s()
-    print(
-        f"Baseline: {baseline:.3f} Mpx/s\n\n| Work | Seconds | Mpx/s | Times the baseline | Peak MB |\n|---|---|---|---|---|"
-    )
+    print(f"Baseline: {baseline:.3f} Mpx/s\n")
+    print("| Work | Seconds | Mpx/s | Times the baseline | Peak MB |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["MARSDEM_CACHE"] = scratch
         for name in names or [*PARTS, *study.PARTS]:

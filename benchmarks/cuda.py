@@ -1,4 +1,4 @@
-"""Check CUDA against the CPU, and time it beside PyTorch on the same card: ``python -m benchmarks.cuda``. Needs no GDAL."""
+"""Check CUDA against the CPU, and time it beside PyTorch: ``python -m benchmarks.cuda``. Needs no GDAL."""
 
 from __future__ import annotations
 
@@ -45,6 +45,4 @@ if __name__ == "__main__":
     if not torch.cuda.is_available():
         sys.exit("PyTorch is the CPU build: install its CUDA build for the comparison.")
     theirs = pytorch_mpx_per_s("cuda", batch=16)
-    print(
-        f"PyTorch eager float32, batch 16, {torch.cuda.get_device_name()}: {theirs:.1f} Mpx/s; ours is {ours / theirs:.1f} times that"
-    )
+    print(f"PyTorch, batch 16, on {torch.cuda.get_device_name()}: {theirs:.1f} Mpx/s. Ratio: {ours / theirs:.1f}")

@@ -106,7 +106,7 @@ def planet_heights(lon, lat):
 
 
 def write_planet(path, latitudes, srs="IAU_2015:49910", west=-180):
-    """A file laid out as MOLA is, 46,080 x 23,040 Int16 in one-row strips, sparse but for the rows near these latitudes."""
+    """Laid out as MOLA is, 46,080 x 23,040 Int16 in one-row strips, and sparse but near these latitudes."""
     unit = 1 if crs(srs).IsGeographic() else DEGREE_M
     dataset = gdal.GetDriverByName("GTiff").Create(
         str(path), 46080, 23040, 1, gdal.GDT_Int16, ["BLOCKYSIZE=1", "SPARSE_OK=TRUE"]

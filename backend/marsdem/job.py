@@ -152,7 +152,7 @@ def run(
     if len(ours) == len(finals) and not options.overwrite:
         return Prediction(finals, tags, notes, 0, 0)
     others = [path for path in finals.values() if path not in ours]
-    check_replaceable(others, options.overwrite, [image.name, options.reference or ""])
+    check_replaceable(others, options.overwrite, [*(image.dataset.GetFileList() or ()), options.reference or ""])
     _check_disk(output, image.stem, product.box.area)
     sun = {key.lower(): float(facts[key]) if key in facts else None for key in ("SUN_AZIMUTH", "INCIDENCE")}
     tell(

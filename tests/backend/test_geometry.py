@@ -100,7 +100,7 @@ def test_the_same_ground_in_another_grid(kind, tmp_path):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_20_degree_ramp_reads_20(kind, tmp_path):
     _, other, place, _ = variant(kind, tmp_path)
-    dataset = gdal.Open(str(other), gdal.GA_Update)
+    dataset = gdal.Open(str(other.with_suffix(".tif")), gdal.GA_Update)
     dataset.GetRasterBand(1).Fill(100)
     del dataset
     rows, columns = np.indices((60, 60))
@@ -137,7 +137,7 @@ def planets(tmp_path_factory):
 )
 def test_anchored_to_the_right_ground(planet, lon, lat, srs, x_sign, planets, tmp_path):
     """IAU_2015:49912 is how Murray Lab tiles come: y is the radius times the latitude, whatever PROJ thinks."""
-    unit, step = 1 if crs(srs).IsGeographic() else DEGREE_M, 12 / DEGREE_M
+    unit, step = DEGREE_M if crs(srs).IsProjected() else 1, 12 / DEGREE_M
     transform = (
         x_sign * (lon - 100 * step) * unit,
         x_sign * step * unit,
@@ -170,3 +170,15 @@ def test_an_image_too_large_for_one_grid_is_refused(tmp_path):
     )
     with pytest.raises(MarsDEMError, match="spans too much of Mars"):
         marsdem.predict(tmp_path / "a.vrt", tmp_path, reference="none")
+
+
+def test_a_polar_strip_is_anchored_across_many_meridians_and_the_pole_is_refused(tmp_path):
+    planet, blank = write_planet(tmp_path / "planet.tif", [88.2, 87.7, 89.6]), np.full((100, 1500), 9, np.uint8)
+    strip = write(tmp_path / "strip.tif", blank, (-37_500, 50, 0, -118_000, 0, -50), "IAU_2015:49930")
+    x, y = -37_500 + 50 * (np.arange(1500) + 0.5), -118_000 - 50 * (np.arange(100)[:, None] + 0.5)
+    expected = planet_heights(
+        np.degrees(np.arctan2(x, -y)), 90 - 2 * np.degrees(np.arctan(np.hypot(x, y) / 2 / RADIUS_M))
+    )
+    np.testing.assert_allclose(read(predict(strip, tmp_path, planet)["elevation"]), expected, atol=10)
+    with pytest.raises(MarsDEMError, match="as at a pole"):
+        predict(write(tmp_path / "pole.tif", blank, centred(blank.shape), "IAU_2015:49930"), tmp_path, planet)

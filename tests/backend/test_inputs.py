@@ -102,7 +102,11 @@ def vrt(folder):
 
 
 def colour(folder, *extra):
-    return placed(folder / "a.tif", np.stack([world().image] * 3 + list(extra)))
+    return placed(
+        folder / "a.tif",
+        np.stack([world().image] * 3 + list(extra)),
+        options=["PHOTOMETRIC=RGB"] + ["ALPHA=YES"] * len(extra),
+    )
 
 
 SAME = {
@@ -281,6 +285,13 @@ def test_a_mistake_is_one_line_and_a_failing_status(words, message, tmp_path, ca
 def test_a_corrupt_model_is_named(tmp_path):
     with pytest.raises(MarsDEMError, match=r"broken\.onnx is not an ONNX model"):
         marsdem.predict(placed(tmp_path / "a.tif"), tmp_path, model=text(tmp_path / "broken.onnx", "no"))
+
+
+@pytest.mark.parametrize("name", ["huge.onnx", "huge.pt"])
+def test_an_oversized_model_is_refused_unread(name, tmp_path):
+    os.truncate(text(tmp_path / name, ""), 2_000_000_001)
+    with pytest.raises(MarsDEMError, match="over the limit of 2 GB"):
+        marsdem.predict(placed(tmp_path / "a.tif"), tmp_path, model=tmp_path / name)
 
 
 def test_a_constant_image_is_flat_with_no_confidence(tmp_path):

@@ -22,7 +22,7 @@ from marsdem.scene.raster import block_means
 STEP = 6 / DEGREE_M
 
 
-@given(rows=st.integers(1, 12), columns=st.integers(1, 12), seed=st.integers(0, 99))
+@given(rows=st.integers(1, 12), columns=st.sampled_from([1, 2, 5, 128, 129, 300]), seed=st.integers(0, 99))
 def test_the_spline_has_the_cells_means(rows, columns, seed):
     means = np.random.default_rng(seed).normal(size=(rows, columns))
     down, across = (np.indices((rows * 32, columns * 32)) + 0.5) / 32

@@ -56,7 +56,7 @@ def _abutting(home: Image, images: Sequence[Image], corners: np.ndarray) -> list
     """The images on the same grid that touch ``home`` and do not overlap it."""
     starts = np.stack(home.pixels_of(*corners[:, :2].T), 1)
     overlap = np.minimum(starts + corners[:, 2:], (home.box.width, home.box.height)) - np.maximum(starts, 0)
-    near = [images[index] for index in np.flatnonzero(np.abs(overlap.min(1)) <= GAP_PX)]
+    near = [images[index] for index in np.flatnonzero(np.abs(overlap.min(1)) <= GAP_PX).tolist()]
     return [
         image
         for image in near

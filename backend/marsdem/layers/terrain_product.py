@@ -57,9 +57,12 @@ class TerrainProduct:
                     f"The reference {anchor.patch.dem.label} has no heights in this area: choose one that covers it."
                 )
             notes.append(
-                f"The reference covers {share:.0%} of the area: elsewhere it is carried on, and confidence is cut to a quarter."
+                f"The reference covers {share:.0%} of the area: elsewhere it is extended, and confidence is low."
             )
-        self.sources = [anchor and anchor.patch.dem.identity(), *(neighbour.identity() for neighbour in neighbours)]
+        self.sources: list[object] = [
+            anchor and anchor.patch.dem.identity(),
+            *(neighbour.identity() for neighbour in neighbours),
+        ]
         self.metadata = {
             "SUN_AZIMUTH": f"{sun.azimuth_deg:.1f}",
             "SUN_GRID_AZIMUTH": f"{grid_azimuth_deg(sun.azimuth_deg, image.jacobian(*self.box.centre)):.1f}",

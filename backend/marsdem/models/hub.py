@@ -13,6 +13,7 @@ from filelock import FileLock
 from marsdem.errors import MarsDEMError, MissingExtraError
 from marsdem.files import cache_folder, is_offline, publish
 from marsdem.models.published import PUBLISHED, REPOSITORY, PublishedModel
+from marsdem.models.spec import check_size
 
 TIMEOUT_S = 15
 ATTEMPTS = 2  # huggingface_hub itself resumes a transfer that is cut; this covers one that arrives damaged.
@@ -135,4 +136,5 @@ def find_checkpoint(name_or_path: str) -> Path:
         return published_checkpoint(PUBLISHED[name_or_path])
     if not Path(name_or_path).is_file():
         raise MarsDEMError(f"{name_or_path} is not a file or a model's name: choose one of {', '.join(PUBLISHED)}.")
+    check_size(Path(name_or_path))
     return Path(name_or_path)

@@ -14,7 +14,7 @@ from marsdem.errors import MarsDEMError
 from marsdem.files import cache_folder, publishing
 from marsdem.models.device import INSTALL_LIBRARIES, cuda_obstacle
 from marsdem.models.runners import Arrays, CpuRunner, Runner
-from marsdem.models.spec import MAX_MODEL_BYTES, ModelSpec
+from marsdem.models.spec import ModelSpec, check_size
 
 #: Smaller networks gain less from reduced precision than it costs to set up.
 HEAVY_MODEL_BYTES = 4_000_000
@@ -26,8 +26,7 @@ class Model:
     """Many threads may call ``run`` at once."""
 
     def __init__(self, path: Path, device: str = "auto", threads: int = 1) -> None:
-        if path.stat().st_size > MAX_MODEL_BYTES:
-            raise MarsDEMError(f"{path} is over the limit of {MAX_MODEL_BYTES / 1e9:g} GB: use a smaller model.")
+        check_size(path)
         content, self._path = path.read_bytes(), path
         self.sha256 = hashlib.sha256(content).hexdigest()
         try:
@@ -77,7 +76,7 @@ class Model:
 
     def _expected(self, inputs: Arrays) -> Arrays:
         """The CPU's float32 result on the probe. It is kept, as it takes a heavy model over a second."""
-        path = cache_folder("probes") / f"{self.sha256[:32]}-{hashlib.sha256(inputs['image']).hexdigest()[:8]}.npz"
+        path = cache_folder("probes") / f"{self.sha256[:32]}-{hashlib.sha256(inputs['image'].data).hexdigest()[:8]}.npz"
         if not path.exists():
             with publishing(path) as draft:
                 np.savez(draft, **self._cpu.run([inputs])[0])  # type: ignore[arg-type]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
 from marsdem.errors import MarsDEMError
 
@@ -12,6 +13,12 @@ METADATA_KEY = "marsdem"
 FORMAT = 1
 MAX_MODEL_BYTES = 2_000_000_000
 NORMALISATIONS = ("patch", "window", "features")
+
+
+def check_size(path: Path) -> None:
+    """Refuse a model or checkpoint past ONNX's own limit, before it is read."""
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise MarsDEMError(f"{path} is over the limit of {MAX_MODEL_BYTES / 1e9:g} GB: use a smaller model.")
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,8 @@ class ModelSpec:
             entry = json.loads(metadata[METADATA_KEY])
             if entry.pop("format") > FORMAT:
                 raise MarsDEMError(f"{source} was exported by a newer MarsDEM: update MarsDEM.")
-            spec = cls(**{key: tuple(value) if isinstance(value, list) else value for key, value in entry.items()})
+            entry |= {key: tuple(value) for key, value in entry.items() if isinstance(value, list)}
+            spec = cls(**entry)
             if spec.normalisation in NORMALISATIONS and 0 <= 2 * spec.overlap_px < spec.tile_px <= 4096:
                 return spec
         except (KeyError, ValueError, TypeError, AttributeError):

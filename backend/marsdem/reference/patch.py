@@ -17,6 +17,7 @@ MARGIN_CELLS = 14
 #: Finer references are averaged to this: below it the image knows more.
 FINEST_CELL_M = 55.0
 MAX_SIDE_CELLS = 1500
+MAX_CELLS = 25_000_000
 HEIGHT_RANGE_M = (-30_000, 30_000)
 
 
@@ -83,9 +84,9 @@ class ReferencePatch:
         box = Box(
             min(b.left for b in kept), min(b.top for b in kept), max(b.right for b in kept), max(b.bottom for b in kept)
         )
-        if max(box.shape) > 8 * MAX_SIDE_CELLS:
+        if box.area > MAX_CELLS or (turn and footprint.width > 0.6 * turn):
             raise MarsDEMError(
-                f"The area spans too much of {self.dem.label}, as happens at a pole: give a reference in the image's CRS."
+                f"The area spans too much of {self.dem.label}, as at a pole: give a reference in the image's CRS."
             )
         heights = np.full(box.shape, np.nan, np.float32)
         for shift, part in parts:

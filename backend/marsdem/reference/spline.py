@@ -31,12 +31,21 @@ def taps(position: np.ndarray, cells: int) -> tuple[np.ndarray, np.ndarray]:
     return first, np.stack([far_before, before, 24 - far_before - before - after - far_after, after, far_after]) / 24
 
 
+def _coefficients(means: np.ndarray) -> np.ndarray:
+    """``coefficient_matrix`` applied down the rows, in overlapping pieces: its entries die out within 32 cells."""
+    result = np.empty((len(means) + 4, means.shape[1]))
+    for start in range(0, len(means), 128):
+        first, last = max(0, start - 32), min(len(means), start + 160)
+        result[start : last + 4] = (coefficient_matrix(last - first) @ means[first:last])[start - first :]
+    return result
+
+
 class Spline:
     """A surface through a grid of cell means, with no voids."""
 
     def __init__(self, means: np.ndarray) -> None:
         self.shape = means.shape
-        self._coefficients = coefficient_matrix(means.shape[0]) @ means @ coefficient_matrix(means.shape[1]).T
+        self._coefficients = _coefficients(_coefficients(means.T).T)
 
     def at(self, column: np.ndarray, row: np.ndarray) -> np.ndarray:
         """Heights at positions in cells, where the first cell spans 0 to 1. It runs one cell past its edges."""

@@ -63,7 +63,7 @@ class Image(Raster):
             raise MarsDEMError(f"{self.label} is a layer that MarsDEM made: select the image itself.")
         if band.DataType != gdal.GDT_Byte and (has_height_unit or is_named_dem):
             raise MarsDEMError(
-                f"{self.label} is a DEM, going by its name or units: select an image, and give the DEM as the reference."
+                f"{self.label} is a DEM, going by its name or units: select an image, or rename it if it is one."
             )
         if words & {"hillshade", "hillshaded", "shadedrelief"}:
             raise MarsDEMError(
@@ -75,7 +75,7 @@ class Image(Raster):
         if pixel_size_m is None and self.has_transform:
             if not PIXEL_RANGE_M[0] <= units <= PIXEL_RANGE_M[1]:
                 raise MarsDEMError(
-                    f"{self.label} has no CRS, and pixels of {units:.3g} unknown units: assign its CRS or give --pixel-size."
+                    f"{self.label} has no CRS, and pixels of {units:.3g} units: assign a CRS or give --pixel-size."
                 )
             if units != 1:  # Editors write 1 where they know nothing.
                 self.notes.append(

@@ -35,7 +35,7 @@ def _rings(geometry: ogr.Geometry) -> list[np.ndarray]:
 
 
 class SeamMap:
-    """Source images as outlines on the model's grid. The map's own azimuth column is no compass bearing, so IDs are used."""
+    """Source images as outlines on the model's grid. Their IDs give the sun, as SB_SLR_AZ is no compass bearing."""
 
     def __init__(self, path: str, grid: ModelGrid) -> None:
         image, self.name = grid.image, Path(path).name

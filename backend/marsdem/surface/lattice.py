@@ -90,7 +90,8 @@ class Mosaic:
 
     def fetch(self, box: Box) -> dict[Key, Tile]:
         """The tiles that a box needs. A thread waits for another's tile only when it has none left to compute."""
-        keys, futures = self.lattice.touching(box), {}
+        keys = self.lattice.touching(box)
+        futures: dict[Key, Future[Tile]] = {}
         while len(futures) < len(keys):
             claimed: list[Key] = []
             with self._lock:

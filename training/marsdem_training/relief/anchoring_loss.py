@@ -50,7 +50,7 @@ def summarise(network: ShadingNet, example: Example) -> Summary:
 def _batch(drawn: list[Summary], random: np.random.Generator) -> list[Tensor]:
     """Crops that keep a corner of their scene, with their conditions, true gains and references."""
     full = drawn[0][0].shape[1]
-    shape = [int(min(full, 2 * random.integers(full // 4, full * 0.55))) for _ in range(2)]
+    shape = [int(min(full, 2 * random.integers(full // 4, int(full * 0.55)))) for _ in range(2)]
     items = []
     for maps, (offset, incidence, contrast, gain) in drawn:
         top, left = ((full - extent) * random.integers(2) for extent in shape)
@@ -60,7 +60,7 @@ def _batch(drawn: list[Summary], random: np.random.Generator) -> list[Tensor]:
             heights, positions, cell_m = degrade(crop[TRUTH].numpy(), CELL_M, random)
             crop[TRUTH] -= float(heights.mean())
             reference = [heights - heights.mean(), through_cells(positions[1, :, 0]), through_cells(positions[0, 0])]
-            if random.random() < 0.1:
+            if random.random() < 0.2:
                 reference[1:] = (through_any_cells(extent, cell_m / CELL_M) for extent in shape)
         conditions = torch.tensor([offset, incidence, contrast * (random.random() < 0.25), cell_m / PIXEL_SIZE_M])
         items.append([crop, conditions, gain.view(1, 1, 1), *(torch.from_numpy(part)[None] for part in reference)])

@@ -30,7 +30,7 @@ class Recipe:
     """The defaults made the bundled model, given the DTMs that its model card lists."""
 
     name: str = "marsdem-custom"
-    shading_steps: int = 36_000
+    shading_steps: int = 44_000
     anchoring_steps: int = 12_000
     terrain: Sequence[str] = ()
     terrain_pixel_m: float = 20.0

@@ -19,7 +19,7 @@ from marsdem_training.simulator.scene import SimulatedScene, build_ground, obser
 class Example:
     """One scene as the network meets it. Maps are (1, 1, H, W), and heights are in pixels.
 
-    ``gain`` is the true slope that one unit of the z-scored image stands for; ``weight`` is 0 where heights are unknown.
+    ``gain`` is the true slope that one unit of the z-scored image stands for; ``weight`` is 0 on unknown heights.
     """
 
     image: torch.Tensor

@@ -68,6 +68,11 @@ def _scores(model: Model, seed: int) -> Iterator[tuple[str, float]]:
     error = detail_m + cv2.resize(reference_m, detail_m.shape) - _shrunk(plain.elevation_m, 2)
     slope_error = _shrunk(np.hypot(*np.gradient(error)), 8)
     yield "confidence_error_rank_r", spearmanr(_shrunk(confidence.copy(), 8).ravel(), slope_error.ravel())[0]
+    true_slope = _shrunk(np.hypot(*np.gradient(_shrunk(plain.elevation_m, 2))), 8)
+    yield (
+        "confidence_relative_error_rank_r",
+        spearmanr(_shrunk(confidence.copy(), 8).ravel(), (slope_error / true_slope).ravel())[0],
+    )
     scores = standardise(plain.image, plain.valid)[0]
     for name, given in ("image", None), ("reference", reference_m):
         yield (

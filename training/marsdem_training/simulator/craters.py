@@ -99,7 +99,7 @@ def add_craters(canvas: Canvas, ruggedness: float) -> None:
 
 
 def add_crater_field(canvas: Canvas, _ruggedness: float) -> None:
-    """Small, shallow, ragged craters, many in clusters, that show more by dark floors and bright rims than by shading."""
+    """Small, shallow, ragged craters, many in clusters, that show by dark floors and bright rims more than shade."""
     count, clusters = (
         int(canvas.log_uniform(30, 220) * (canvas.size_px / 640) ** 2),
         canvas.random.uniform(0, canvas.size_px, (12, 2)),

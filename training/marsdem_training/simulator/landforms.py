@@ -37,11 +37,11 @@ def plains(canvas: Canvas, ruggedness: float) -> None:
 
 def real_terrain(canvas: Canvas, terrains: Sequence[np.ndarray]) -> None:
     """A piece of a stereo DTM (heights in its own pixels), blurred past its matching noise and enlarged."""
-    terrain = terrains[canvas.random.integers(len(terrains))]
+    terrain = terrains[int(canvas.random.integers(len(terrains)))]
     for _ in range(20):
         side = min(int(canvas.size_px / canvas.uniform(1.2, 3.5)), *terrain.shape)
         top, left = (canvas.random.integers(extent - side + 1) for extent in terrain.shape)
-        piece = np.rot90(terrain[top : top + side, left : left + side], canvas.random.integers(4))
+        piece = np.rot90(terrain[top : top + side, left : left + side], int(canvas.random.integers(4)))
         if np.isfinite(piece).all():
             zoom = canvas.size_px / side
             enlarged = cv2.resize(piece - piece.mean(), canvas.height.shape, interpolation=cv2.INTER_LINEAR)
