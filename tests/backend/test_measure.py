@@ -248,7 +248,7 @@ def test_users_fields_and_input_are_kept_and_stay_text(bowl, tmp_path):
 @pytest.mark.parametrize(
     "table",
     [
-        "lon,lat,diameter_km\n317,60,0.8\n317,10,0.5\n",
+        "lon,lat,diameter_km\n317,60,0.8\n317,179,0.5\n",
         "\ufeffLongitude;Latitude;Diameter (km)\r\n-43,0;60,0;0,8\r\n-43,0;10,0;0,5\r\n",
     ],
 )

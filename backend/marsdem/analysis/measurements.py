@@ -22,6 +22,7 @@ FIELDS = {
     "crater": craters.FIELDS,
 }
 GRADIENT_BASELINE_PX = 2
+DECIMALS = {"lon_deg": 6, "lat_deg": 6, "_deg": 2, "_m": 2, "_m3": 0, "_km2": 6}
 
 
 def _measure_points(terrain: Terrain, shapes: Sequence[Shape]) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
@@ -106,11 +107,12 @@ def measure(
 
 
 def as_rows(columns: dict[str, np.ndarray]) -> list[list[float | None]]:
-    """One list a feature, with None for no value, and without the digits that Float32 heights do not have."""
-    return [
-        [None if value != value else float(f"{value:.8g}") for value in row]
-        for row in np.transpose(list(columns.values())).tolist()
+    """One list a feature, rounded to suit each unit, with None for no value."""
+    rounded = [
+        values.round(next((count for ending, count in DECIMALS.items() if name.endswith(ending)), 4))
+        for name, values in columns.items()
     ]
+    return [[None if value != value else value for value in row] for row in np.transpose(rounded).tolist()]
 
 
 def free_names(wanted: Iterable[str], taken: Iterable[str]) -> list[str]:

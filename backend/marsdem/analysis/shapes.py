@@ -71,7 +71,10 @@ def to_shapes(terrain: Terrain, geometries: Sequence[ogr.Geometry | None], wkt: 
         found.append((dimension, list(_parts(geometry, dimension))))
     points = np.concatenate([np.empty((0, 2)), *(part for _, parts in found for part, _ in parts)])
     if source:
-        points = np.stack(terrain.ground.xy(*source.lonlat(*points.T), near_x=terrain.centre[0]), 1)
+        lon, lat = source.lonlat(*points.T)
+        on_planet = np.isfinite(lon) & (np.abs(lat) <= 90)
+        points[~on_planet] = np.nan
+        points[on_planet] = np.stack(terrain.ground.xy(lon[on_planet], lat[on_planet], terrain.centre[0]), 1)
     pixels, period = terrain.to_pixels(points), None if source else terrain.ground.x_period
     bad_before = np.concatenate([[0], np.cumsum(~np.isfinite(pixels).all(1))])
     shapes: list[Shape | None] = []

@@ -10,17 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from osgeo import gdal, osr
 
-from marsdem.analysis.window import Window
+from marsdem.analysis.window import Layer, Window
 from marsdem.errors import MarsDEMError
 from marsdem.scene.ground import Ground, apply_transform
 
-gdal.UseExceptions()
 MARS_SPHERE = "+R=3396190"
 #: Larger features are read from overviews, so that time and memory are bounded.
 FULL_RESOLUTION_PX = 2048
 GROUP_PX = 512
-#: Where QGIS draws a raster that has no geotransform.
-UNREFERENCED = (0.0, 1.0, 0.0, 0.0, 0.0, -1.0)
 
 
 def wkt_of(definition: str) -> str:
@@ -31,22 +28,13 @@ def wkt_of(definition: str) -> str:
 
 
 def reduction(span_px: ArrayLike) -> np.ndarray:
-    """The power of two that brings a span within ``FULL_RESOLUTION_PX``."""
-    return 2 ** np.ceil(np.log2(np.maximum(np.divide(span_px, FULL_RESOLUTION_PX), 1))).astype(int)
-
-
-def _open(path: str) -> gdal.Dataset:
-    try:
-        raster = gdal.OpenEx(path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
-    except RuntimeError as error:
-        raise MarsDEMError(f"{path} cannot be read as a raster: check the name, and that the file is whole.") from error
-    if raster.RasterCount == 0:
-        raise MarsDEMError(f"{path} has no bands: choose an elevation raster.")
-    return raster
+    """The power of two that brings a span within ``FULL_RESOLUTION_PX``; never 2, for which layers have no overview."""
+    power = np.ceil(np.log2(np.maximum(np.divide(span_px, FULL_RESOLUTION_PX), 1))).astype(int)
+    return 2 ** (power + (power == 1))
 
 
 class Terrain:
-    """Any Mars DEM. A prediction's slope, roughness and confidence are found beside it. Serves one thread.
+    """Any Mars DEM. A prediction's slope, roughness and confidence are found beside it.
 
     Args:
         elevation: The raster of heights in metres.
@@ -58,24 +46,22 @@ class Terrain:
         self, elevation: str | os.PathLike[str], confidence: str | None = None, pixel_size_m: float | None = None
     ) -> None:
         self.path = os.fspath(elevation)
-        raster = _open(self.path)
-        self.metadata: dict[str, str] = raster.GetMetadata()
+        raster = Layer(self.path)
+        self.metadata: dict[str, str] = raster.dataset.GetMetadata()
         layer = self.metadata.get("MARSDEM_LAYER", "elevation")
         if layer != "elevation":
             raise MarsDEMError(f"{self.path} is a {layer} layer: choose the elevation layer.")
-        band = raster.GetRasterBand(1)
+        band = raster.dataset.GetRasterBand(1)
         if band.DataType == gdal.GDT_Byte and (band.GetScale() or 1) == 1:
             raise MarsDEMError(
                 f"{self.path} holds 8-bit brightness, not heights: predict it, and choose the elevation."
             )
-        self.size: tuple[int, int] = raster.RasterXSize, raster.RasterYSize
-        self.transform: tuple[float, ...] = raster.GetGeoTransform(can_return_null=True) or UNREFERENCED
+        self.size, self.transform = (raster.box.width, raster.box.height), raster.transform
         self._inverse = gdal.InvGeoTransform(self.transform)
         self.centre = self.to_map(np.divide(self.size, 2))
-        crs = raster.GetSpatialRef()
         #: Empty where the raster is not tied to the planet.
-        self.wkt: str = "" if crs is None or crs.IsLocal() else crs.ExportToWkt(["FORMAT=WKT2_2019"])
-        self.ground = Ground(self.wkt or self._stand_in_wkt(pixel_size_m), self.path)
+        self.wkt = raster.wkt
+        self.ground = raster.ground or Ground(self._stand_in_wkt(pixel_size_m))
         self.rasters = {"elevation": raster}
         self._add_companions(confidence)
 
@@ -97,9 +83,8 @@ class Terrain:
         if confidence:
             paths["confidence"] = confidence
         for name, path in paths.items():
-            raster = _open(path)
-            grid = raster.RasterXSize, raster.RasterYSize, raster.GetGeoTransform()
-            if grid != (*self.size, self.rasters["elevation"].GetGeoTransform()):
+            raster = Layer(path)
+            if (raster.box, raster.transform) != (self.rasters["elevation"].box, self.transform):
                 raise MarsDEMError(f"{path} is not on the grid of {self.path}: use layers of one prediction.")
             self.rasters[name] = raster
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from osgeo import gdal
 
-from marsdem.errors import MarsDEMError
+from marsdem.scene.box import Box
+from marsdem.scene.raster import Raster
 
 if TYPE_CHECKING:
     from marsdem.analysis.terrain import Terrain
@@ -15,6 +15,14 @@ if TYPE_CHECKING:
 ROUGHNESS_SIGMA_PX = 2.5
 BLUR_REACH_PX = 10
 SCALE_CELL_PX = 32
+
+
+class Layer(Raster):
+    """A raster that can be read at any size."""
+
+    def read_as(self, box: Box, shape: tuple[int, int]) -> np.ndarray:
+        """A box inside the raster, from overviews where it has them."""
+        return self._read_file(box, shape)
 
 
 class Window:
@@ -25,28 +33,29 @@ class Window:
         size = np.array(terrain.size)
         margin = 1 if {"slope", "roughness"} <= terrain.rasters.keys() else BLUR_REACH_PX + 1
         self.corner = np.clip((np.floor(box[:2] / step) - margin) * step, 0, size - 1).astype(int)
-        self._span = np.clip((np.ceil(box[2:] / step) + margin) * step, self.corner + 1, size).astype(int) - self.corner
-        self.size = -(-self._span // step)
-        self.step = self._span / self.size
+        end = np.clip((np.ceil(box[2:] / step) + margin) * step, self.corner + 1, size).astype(int)
+        self.size = -((self.corner - end) // step)
+        self.step = (end - self.corner) / self.size
+        self._box, self._shape = Box(*self.corner.tolist(), *end.tolist()), (int(self.size[1]), int(self.size[0]))
         self._layers: dict[str, np.ndarray] = {}
 
     def __getitem__(self, name: str) -> np.ndarray:
         """A layer, NaN where it has no data. Slope and roughness are derived where the DEM came without them."""
         if name not in self._layers:
             if name in self._terrain.rasters:
-                self._layers[name] = self._read(self._terrain.rasters[name])
+                self._layers[name] = self._terrain.rasters[name].read_as(self._box, self._shape)
             elif name == "slope":
                 self._layers[name] = self._slope_deg()
             elif name == "roughness":
                 self._layers[name] = self._roughness_m()
             else:
-                self._layers[name] = np.full(self.size[::-1], np.nan, np.float32)
+                self._layers[name] = np.full(self._shape, np.nan, np.float32)
         return self._layers[name]
 
     def sample(self, name: str, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Bilinear values; the pixel's own value beside a hole, and NaN off the raster."""
         layer = self[name].ravel()
-        width, height = (int(side) for side in self.size)
+        height, width = self._shape
         x = np.clip(((columns - self.corner[0]) / self.step[0] - 0.5).astype(np.float32), 0, width - 1)
         y = np.clip(((rows - self.corner[1]) / self.step[1] - 0.5).astype(np.float32), 0, height - 1)
         left, top = np.minimum(np.floor(x), max(width - 2, 0)), np.minimum(np.floor(y), max(height - 2, 0))
@@ -63,19 +72,6 @@ class Window:
             values[holes] = layer[index[holes] + right * (x[holes] >= 0.5) + down * (y[holes] >= 0.5)]
         values[~self._terrain.holds(columns, rows)] = np.nan
         return values
-
-    def _read(self, raster: gdal.Dataset) -> np.ndarray:
-        band = raster.GetRasterBand(1)
-        where = [int(number) for number in (*self.corner, *self._span, *self.size)]
-        try:
-            values = band.ReadAsArray(*where, buf_type=gdal.GDT_Float32)
-            nodata = band.GetNoDataValue()
-            if band.GetMaskFlags() != gdal.GMF_ALL_VALID and not (nodata is not None and np.isnan(nodata)):
-                values[band.GetMaskBand().ReadAsArray(*where) == 0] = np.nan
-        except RuntimeError as error:
-            raise MarsDEMError(f"{raster.GetDescription()} is damaged ({error}): make or fetch it again.") from error
-        scale, offset = band.GetScale() or 1, band.GetOffset() or 0
-        return values if (scale, offset) == (1, 0) else values * np.float32(scale) + np.float32(offset)
 
     def _padded_heights(self, reach: int) -> np.ndarray:
         """Heights continued past the edges along their slope."""

@@ -1,0 +1,77 @@
+"""``marsdem:compare``."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from qgis.core import (
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingOutputNumber,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
+)
+
+from marsdem.files import check_replaceable, publishing
+
+from .. import engine, styles
+from ..text import tr
+from .base import Algorithm, Values
+from .predict import check_geotiff, deliver
+
+
+def _scores() -> dict[str, str]:
+    return {
+        "bias_m": tr("Bias (m)"),
+        "rmse_m": tr("RMSE (m)"),
+        "mae_m": tr("MAE (m)"),
+        "reference_rmse_m": tr("RMSE of the reference alone (m)"),
+        "flat_rmse_m": tr("RMSE of flat ground (m)"),
+    }
+
+
+class Compare(Algorithm):
+    """``marsdem compare``."""
+
+    def displayName(self) -> str:
+        return tr("Compare with a stereo DTM")
+
+    def shortHelpString(self) -> str:
+        return tr("Scores a predicted elevation against a stereo DTM, beside flat ground and the reference alone.")
+
+    def initAlgorithm(self, _configuration: Any = None) -> None:
+        self.add(QgsProcessingParameterRasterLayer("PREDICTION", tr("Predicted elevation")))
+        self.add(QgsProcessingParameterRasterLayer("TRUTH", tr("Stereo DTM")))
+        self.add(
+            QgsProcessingParameterRasterLayer("REFERENCE", tr("Reference DEM"), optional=True),
+            tr("by default the one that the prediction was anchored to"),
+        )
+        self.add(QgsProcessingParameterRasterDestination("DIFFERENCE", styles.title("difference", {})))
+        self.add(QgsProcessingParameterFileDestination("REPORT", tr("Report"), "HTML (*.html)"))
+        for name, label in _scores().items():
+            self.addOutput(QgsProcessingOutputNumber(name.upper(), label))
+
+    def work(self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Values:
+        inputs = [self.raster_path(values, name, context) or "" for name in ("PREDICTION", "TRUTH", "REFERENCE")]
+        difference = self.parameterAsOutputLayer(values, "DIFFERENCE", context)
+        report = self.parameterAsFileOutput(values, "REPORT", context)
+        check_geotiff(difference)
+        check_replaceable([Path(difference), Path(report)], True, inputs)
+        with tempfile.TemporaryDirectory() as scratch:
+            flags = [f"--reference={inputs[2]}"] if inputs[2] else []
+            done = engine.compare(inputs[0], inputs[1], scratch, feedback, *flags)
+            deliver(Path(done["difference"]), Path(difference))
+            with publishing(Path(report)) as draft:
+                shutil.move(done["report"], draft)
+        for note in done["scores"]["notes"]:
+            feedback.pushWarning(note)
+        self.style_when_loaded(difference, "difference", {}, context)
+        return {
+            "DIFFERENCE": difference,
+            "REPORT": report,
+            **{name.upper(): done["scores"].get(name) for name in _scores()},
+        }

@@ -1,0 +1,35 @@
+"""``marsdem:install``."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.core import QgsProcessingContext, QgsProcessingFeedback
+
+from .. import runtime
+from ..text import tr
+from .base import Algorithm, Values
+from .predict import choice
+
+
+class Install(Algorithm):
+    """The installer, for ``qgis_process`` and for changing between the CPU and CUDA builds."""
+
+    def displayName(self) -> str:
+        return tr("Install packages")
+
+    def shortHelpString(self) -> str:
+        return tr(
+            "Downloads Python packages into MarsDEM's own folder.\n"
+            "cpu (about {cpu:,} MB) or cuda (about {cuda:,} MB, for an NVIDIA GPU): needed to predict.\n"
+            "export (about {export:,} MB): for the published models and .pt files.\n"
+            "forest (about {forest:,} MB): for Random Forest models.\n"
+            "report (about {report:,} MB): for comparison reports."
+        ).format(**runtime.DOWNLOAD_MB)
+
+    def initAlgorithm(self, _configuration: Any = None) -> None:
+        self.add(choice("PACKAGES", tr("Packages"), list(runtime.DOWNLOAD_MB), "cpu"))
+
+    def work(self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Values:
+        runtime.install(self.parameterAsEnumString(values, "PACKAGES", context), feedback)
+        return {}

@@ -1,0 +1,1 @@
+"""Layers that users draw in, which measure themselves."""

@@ -1,0 +1,33 @@
+"""QGIS's features in the backend's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from osgeo import ogr
+from qgis.core import NULL, QgsCoordinateReferenceSystem, QgsGeometry
+from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime
+
+from marsdem.analysis.shapes import Shape, to_shapes
+from marsdem.analysis.terrain import Terrain
+
+from .sources import wkt
+
+
+def shapes_of(
+    terrain: Terrain,
+    shown_in: QgsCoordinateReferenceSystem,
+    geometries: Sequence[QgsGeometry],
+    crs: QgsCoordinateReferenceSystem,
+) -> list[Shape | None]:
+    """Geometries of CRS ``crs`` on a terrain whose layer has the CRS ``shown_in``, which a service may have set."""
+    converted = [None if each.isNull() else ogr.CreateGeometryFromWkb(bytes(each.asWkb())) for each in geometries]
+    return to_shapes(terrain, converted, "" if crs == shown_in else wkt(crs))
+
+
+def plain(value: Any) -> Any:
+    """An attribute as a Python value."""
+    if isinstance(value, (QDate, QDateTime, QTime)):
+        return value.toString(Qt.DateFormat.ISODate)
+    return None if value == NULL else value

@@ -1,0 +1,1 @@
+"""One-click products of an elevation layer."""

@@ -1,0 +1,197 @@
+"""A user at the QGIS window."""
+
+import faulthandler
+import os
+import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from osgeo import gdal
+from qgis.core import QgsNetworkAccessManager, QgsNetworkRequestParameters, QgsPointXY, QgsProject, QgsSettings
+from qgis.gui import QgsMessageBarItem
+from qgis.PyQt import sip
+from qgis.PyQt.QtCore import QEvent, QEventLoop, QPoint, Qt, QTimer
+from qgis.PyQt.QtGui import QImage
+from qgis.PyQt.QtTest import QTest
+from qgis.PyQt.QtWidgets import QApplication, QDialog, QDockWidget, QFileDialog, QLineEdit, QPushButton
+from qgis.utils import iface, plugins
+
+from marsdem.sample import write_sample
+
+
+class User:
+    def __init__(self, folder):
+        self.folder, self.iface, self.canvas, self.project = folder, iface, iface.mapCanvas(), QgsProject.instance()
+        self.messages = []
+
+    @property
+    def plugin(self):
+        return plugins["marsdem_plugin"].interface
+
+    def hear(self, item):
+        """The bar announces an item again whenever it comes back to the top."""
+        item = sip.cast(item, QgsMessageBarItem)
+        if not item.property("heard"):
+            item.setProperty("heard", True)
+            self.messages.append(item.text())
+
+    def pause(self, seconds=0.02):
+        loop = QEventLoop()
+        QTimer.singleShot(int(1000 * seconds), loop.quit)
+        loop.exec()
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+
+    def wait(self, condition=None, seconds=180):
+        """Until the condition holds; by default, until nothing is running or drawing."""
+        condition = condition or (lambda: not self.plugin.runner.tasks and not self.canvas.isDrawing())
+        deadline = time.monotonic() + seconds
+        self.pause()
+        while not (result := condition()):
+            assert time.monotonic() < deadline, f"gave up waiting; the messages were {self.messages}"
+            self.pause()
+        return result
+
+    def open(self, path):
+        layer = iface.addRasterLayer(str(path), Path(path).stem)
+        self.wait()
+        return layer
+
+    def choose(self, action):
+        self.plugin.actions[action].trigger()
+        self.wait()
+
+    def press(self, label, within=None):
+        buttons = (within or self.plugin.dock).findChildren(QPushButton)
+        (button,) = [button for button in buttons if button.text().replace("&", "").startswith(label)]
+        button.click()
+        self.wait()
+
+    def dialog(self, kind=QDialog):
+        def shown():
+            return [w for w in QApplication.topLevelWidgets() if w.inherits(kind.__name__) and w.isVisible()]
+
+        return sip.cast(self.wait(shown, 20)[0], kind)
+
+    def save_as(self, name):
+        dialog = self.dialog(QFileDialog)
+        dialog.findChild(QLineEdit, "fileNameEdit").setText(str(self.folder / name))
+        dialog.accept()
+        self.wait()
+        return self.folder / name
+
+    def click_map(self, *points, finish=False):
+        for point, button in [
+            *((p, Qt.MouseButton.LeftButton) for p in points),
+            (points[-1], Qt.MouseButton.RightButton),
+        ][: len(points) + finish]:
+            pixel = self.canvas.getCoordinateTransform().transform(QgsPointXY(*point))
+            QTest.mouseClick(self.canvas.viewport(), button, pos=QPoint(round(pixel.x()), round(pixel.y())))
+        self.wait()
+
+    def layer(self, name):
+        """The topmost layer of this name."""
+        return next(layer for layer in self.project.layerTreeRoot().layerOrder() if layer.name().startswith(name))
+
+    def predict(self):
+        """Click Predict DEM, and return the message that ended it."""
+        self.choose("predict")
+        return [message for message in self.messages if "No transform" not in message][-1]
+
+    def picture(self, name, what=None):
+        """Save the window, a widget or an image, if ``MARSDEM_SCREENSHOTS`` names a folder."""
+        if folder := os.environ.get("MARSDEM_SCREENSHOTS"):
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            self.look(what).save(str(Path(folder, f"{name}.png")))
+
+    def look(self, what=None):
+        self.pause(0.5)
+        self.wait()
+        return what if isinstance(what, QImage) else (what or iface.mainWindow()).grab()
+
+
+@pytest.fixture
+def user(tmp_path, monkeypatch):
+    """Starts from an empty project. Fails on any traceback, and on any request beyond loopback."""
+    user, faults, hosts = User(tmp_path), [], set()
+    monkeypatch.setattr(sys, "excepthook", lambda *error: faults.append(error[1]))
+    # A dialog that nobody answers would hold QGIS for ever.
+    faulthandler.dump_traceback_later(float(os.environ.get("MARSDEM_PATIENCE_S", 240)), exit=True, file=sys.__stderr__)
+    QgsSettings().remove("marsdem")
+    QgsSettings().setValue("marsdem/output", str(tmp_path / "MarsDEM"))
+    user.plugin.dock.predict_tab.output.set_value(str(tmp_path / "MarsDEM"))
+    user.plugin.dock.predict_tab.area.set_value("auto")
+    requests = QgsNetworkAccessManager.instance().requestAboutToBeCreated[QgsNetworkRequestParameters]
+    watching = requests.connect(lambda request: hosts.add(request.request().url().host()))
+    listening = iface.messageBar().widgetAdded.connect(lambda item: user.hear(item))
+    yield user
+    iface.messageBar().widgetAdded.disconnect(listening)
+    requests.disconnect(watching)
+    user.plugin.runner.cancel()
+    user.wait()
+    for widget in QApplication.topLevelWidgets():
+        if widget.inherits("QDialog") and widget.isVisible():
+            widget.close()
+    for layer in iface.editableLayers():
+        layer.rollBack()
+    for dock in iface.mainWindow().findChildren(QDockWidget):
+        dock.setVisible(dock.objectName() == "Layers")
+    user.plugin.profile.close()
+    iface.newProject(False)
+    user.pause()  # QGIS zooms to a first layer, and takes its CRS, only once it has seen the project empty.
+    iface.messageBar().clearWidgets()
+    faulthandler.cancel_dump_traceback_later()
+    if faults:
+        raise faults[0]
+    assert hosts <= {"127.0.0.1", ""}
+
+
+@pytest.fixture
+def predicted(user):
+    """A user who has loaded and predicted the sample."""
+    user.choose("sample")
+    assert user.predict().startswith("Predicted the whole layer")
+    return user
+
+
+@pytest.fixture
+def scene(tmp_path):
+    """Writes part of the sample as a small scene with true 6 m pixels, in any CRS and place."""
+
+    def write(name="scene.tif", crs="IAU_2015:49910", corner=(1_200_000, 120_000), pixel=(6, 6)):
+        (left, top), sample = corner, write_sample(tmp_path / "sample")[0]
+        box = [left, top, left + 300 * pixel[0], top - 300 * pixel[1]]
+        gdal.Translate(str(tmp_path / name), str(sample), srcWin=[572, 111, 300, 300], outputSRS=crs, outputBounds=box)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def serve():
+    """Starts loopback servers that answer a path with ``reply(path)``: bytes, or None for 404."""
+    servers = []
+
+    def start(reply):
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                body = reply(self.path)
+                self.send_response(404 if body is None else 200)
+                self.send_header("Content-Type", "text/xml" if (body or b"").startswith(b"<") else "image/png")
+                self.send_header("Content-Length", str(len(body or b"")))
+                self.end_headers()
+                self.wfile.write(body or b"")
+
+            def log_message(self, *_):
+                pass
+
+        servers.append(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        threading.Thread(target=servers[-1].serve_forever, args=(0.05,), daemon=True).start()
+        return f"http://127.0.0.1:{servers[-1].server_port}"
+
+    yield start
+    for server in servers:
+        server.shutdown()
+        server.server_close()

@@ -1,0 +1,247 @@
+"""Annotations, products and the search for stereo."""
+
+import json
+from urllib.parse import parse_qs, urlsplit
+
+import numpy as np
+import pytest
+from osgeo import gdal
+from qgis.core import (
+    QgsExpression,
+    QgsFeatureRequest,
+    QgsLayoutExporter,
+    QgsVectorLayer,
+)
+from qgis.gui import QgsAttributeDialog
+from qgis.PyQt.QtWidgets import QApplication, QDialog, QListWidget
+
+from marsdem_plugin.annotation import live
+from marsdem_plugin.products.layout import make_layout
+
+MARS_M = 3_396_190
+LATITUDE_60 = MARS_M * np.pi / 3
+
+
+@pytest.fixture
+def far_north(user, scene):
+    """A prediction at latitude 60, where a 6 m pixel is 12 map units wide, with its crater at (1800, LATITUDE_60)."""
+    user.open(scene(corner=(0, LATITUDE_60 + 900), pixel=(12, 6)))
+    user.predict()
+    user.messages.clear()
+    return user
+
+
+def draw_crater(user, radius_m=336):
+    user.press("Crater")
+    user.click_map((1800 + 2 * radius_m, LATITUDE_60), (1800, LATITUDE_60 + radius_m), (1800, LATITUDE_60 - radius_m))
+    return user.layer("Craters")
+
+
+def only(layer):
+    (feature,) = layer.getFeatures()
+    return feature
+
+
+def test_measurements_follow_edits_and_undo_with_them(far_north):
+    user, craters = far_north, draw_crater(far_north)
+    drawn = only(craters)
+    box = drawn.geometry().boundingBox()
+    assert box.width() / box.height() == pytest.approx(2, rel=0.01)
+    assert drawn["diameter_m"] == pytest.approx(672, rel=0.02) and drawn["depth_m"] > 5
+    craters.beginEditCommand("move")
+    craters.translateFeature(drawn.id(), 9000, 0)
+    craters.endEditCommand()
+    assert (only(craters)["valid_share"], bool(only(craters)["depth_m"])) == (0, False)
+    user.iface.mainWindow().findChild(type(user.iface.actionPan()), "mActionUndo").trigger()
+    assert only(craters).attributes() == drawn.attributes()
+    craters.undoStack().undo()
+    assert craters.featureCount() == 0
+    craters.undoStack().redo()
+    user.press("Save")
+    assert not craters.isEditable() and only(craters)["depth_m"] == drawn["depth_m"]
+
+    user.press("Line")
+    user.click_map((600, LATITUDE_60), (3000, LATITUDE_60), finish=True)
+    user.dialog(QgsAttributeDialog).accept()
+    assert only(user.layer("Lines"))["length_m"] == pytest.approx(1200, rel=0.01)
+    assert only(craters)["depth_m"] == drawn["depth_m"]
+    user.layer("Lines").selectAll()
+    user.press("Profile")
+    assert user.plugin.profile.plot.profile.distance_m[-1] == pytest.approx(
+        only(user.layer("Lines"))["length_m"], abs=0.01
+    )
+    user.press("Crater")
+    user.click_map((600, LATITUDE_60), (1200, LATITUDE_60), (1800, LATITUDE_60))
+    assert "one line" in user.messages[-1] and craters.featureCount() == 1
+
+
+def test_refresh_measures_on_a_new_prediction(far_north):
+    user, craters = far_north, draw_crater(far_north)
+    before = only(craters)
+    user.iface.setActiveLayer(image := user.layer("scene"))
+    image.setCustomProperty("marsdem/options", json.dumps({"incidence": 75}))
+    user.predict()
+    assert only(craters)["depth_m"] == before["depth_m"]
+    user.press("Refresh")
+    after = only(craters)
+    assert after["depth_m"] != before["depth_m"] and after["measured_on"].startswith("scene_2/")
+    craters.undoStack().undo()
+    assert only(craters)["depth_m"] == before["depth_m"]
+
+
+def test_a_colleague_without_the_plugin_loses_no_measurement(far_north):
+    craters = draw_crater(far_north)
+    far_north.press("Save")
+    before, function = only(craters), far_north.plugin._function
+    QgsExpression.unregisterFunction(live.FUNCTION)
+    try:
+        copy = QgsVectorLayer(craters.source(), "copy")
+        assert copy.labelsEnabled() and copy.customProperty(live.KIND) == "crater"
+        copy.startEditing()
+        copy.changeAttributeValue(before.id(), before.fieldNameIndex("label"), "A")
+        assert (only(copy)["label"], only(copy)["depth_m"]) == ("A", before["depth_m"])
+        copy.rollBack()
+    finally:
+        QgsExpression.registerFunction(function)
+    craters.setCustomProperty("MARSDEM_ANNOTATION_FORMAT", 2)
+    far_north.press("Crater")
+    assert "newer MarsDEM" in far_north.messages[-1]
+
+
+def test_a_count_in_a_selected_unit_has_its_true_area(far_north):
+    user, craters = far_north, draw_crater(far_north)
+    user.click_map((100, LATITUDE_60 + 700), (400, LATITUDE_60 + 700), (250, LATITUDE_60 + 780))
+    user.press("Unit")
+    user.click_map(
+        *((1800 + 1000 * x, LATITUDE_60 + 500 * y) for x, y in [(-1, -1), (1, -1), (1, 1), (-1, 1)]), finish=True
+    )
+    user.dialog(QgsAttributeDialog).accept()
+    user.layer("Units").selectAll()
+    user.iface.setActiveLayer(craters)
+    user.press("Export table")
+    _, area, _, *rows, _ = user.save_as("count.diam").read_text().splitlines()
+    assert float(area.split()[-1]) == pytest.approx(1, rel=0.02) and craters.featureCount() == 2
+    assert [float(row.split()[0]) for row in rows] == pytest.approx([0.672], rel=0.02)
+
+
+def bar_and_map_m(layout):
+    """The length that the scale bar claims, and the width of the map at that rate."""
+    bar, view = layout.itemById("scale"), layout.itemById("map")
+    claimed_m = (
+        bar.unitsPerSegment() / bar.mapUnitsPerScaleBarUnit() * (1000 if bar.unitLabel().startswith("km") else 1)
+    )
+    return claimed_m * view.extent().width() / bar.unitsPerSegment()
+
+
+def test_the_figure_is_true_to_scale_at_latitude_60(far_north):
+    user = far_north
+    draw_crater(user)
+    user.project.setEllipsoid("EPSG:7030")
+    user.iface.messageBar().clearWidgets()
+    user.press("Figure")
+    (designer,) = user.iface.openLayoutDesigners()
+    view = designer.layout().itemById("map")
+    assert view.rect().width() == pytest.approx(view.rect().height(), rel=0.01)
+    assert bar_and_map_m(designer.layout()) == pytest.approx(1800, rel=0.01)
+    user.picture("figure-60", QgsLayoutExporter(designer.layout()).renderPageToImage(0, dpi=80))
+    designer.close()
+    user.wait()
+    assert not user.iface.messageBar().items()
+
+
+def test_the_figure_of_a_raster_beyond_180_degrees_says_which_way_its_scale_holds(user, scene):
+    user.open(scene(corner=(18_819_716, LATITUDE_60 + 900), pixel=(12, 6)))
+    user.predict()
+    layout = make_layout(user.layer("Relative elevation"), user.canvas.mapSettings())
+    assert (
+        bar_and_map_m(layout) == pytest.approx(1800, rel=0.01)
+        and "left to right" in layout.itemById("scale").unitLabel()
+    )
+
+
+def test_contours_hillshade_and_slope_classes(far_north):
+    user, elevation = far_north, far_north.layer("Relative elevation")
+    user.press("Contours")
+    contours = user.layer("Contours")
+    assert 5 < len(contours.uniqueValues(1)) < 40
+    for contour in contours.getFeatures(QgsFeatureRequest().setLimit(20)):
+        middle = contour.geometry().interpolate(contour.geometry().length() / 2).asPoint()
+        assert elevation.dataProvider().sample(middle, 1)[0] == pytest.approx(contour["elevation_m"], abs=4)
+    user.press("Cross-lit")
+    lights = np.radians(
+        [
+            layer.renderer().azimuth()
+            for layer in (user.layer("Hillshade across"), user.project.mapLayersByName("Hillshade")[0])
+        ]
+    )
+    assert np.degrees(np.arctan2(np.sin(lights) / 2, np.cos(lights))) % 360 == pytest.approx([15, 285], abs=0.1)
+    user.picture("cross-lit")
+    tab = user.plugin.dock.map_tab
+    for text, limits in {"2,5; 10": [2.5, 10, 90], "20,3": [3, 20, 90], "5, 15°, 25": [5, 15, 25, 90]}.items():
+        tab.thresholds.setText(text)
+        user.press("Slope classes")
+        shader = user.layer("Slope classes").renderer().shader().rasterShaderFunction()
+        assert [item.value for item in shader.colorRampItemList()] == limits
+    user.picture("classes")
+    tab.thresholds.setText("steep")
+    user.press("Slope classes")
+    assert "not a list of slopes" in user.messages[-1] and len(user.messages) == 1
+
+
+def test_the_3d_view_gets_the_terrain(predicted):
+    predicted.press("3D view")
+    if "no 3D view" in predicted.messages[-1]:
+        pytest.skip("this display has no OpenGL")
+    assert predicted.project.elevationProperties().terrainProvider().layer() is predicted.layer("Elevation")
+    assert any(window.inherits("Qgs3DMapCanvas") for window in QApplication.allWindows())
+
+
+def test_stereo_is_found_loaded_and_compared(predicted, serve, monkeypatch):
+    user, truth, asked = predicted, predicted.folder / "truth.tif", []
+    with gdal.Warp(str(truth), user.layer("Elevation").source(), xRes=18, yRes=18, resampleAlg="average") as raster:
+        raster.SetMetadata({})
+        raster.WriteArray(raster.ReadAsArray() + 7)
+    files = {"/dtm.tif": truth.read_bytes()[:50_000]}
+
+    def answer(path):
+        if not path.startswith("/search"):
+            return files.get(path)
+        asked.append(parse_qs(urlsplit(path).query))
+        sphere, areoid = {"dem": {"href": f"{address}/sphere.tif"}}, {"dtm": {"href": f"{address}/dtm.tif"}}
+        items = [
+            ("edge", [20.3, 1, 21, 3], areoid),
+            ("<b>all</b>", [20, 1, 21, 3], sphere | areoid),
+            ("no", [20, 1, 21, 3], sphere),
+        ]
+        return json.dumps({"features": [dict(zip(("id", "bbox", "assets"), item)) for item in items]}).encode()
+
+    user.press("Find stereo")
+    assert "MARSDEM_OFFLINE" in user.messages[-1]
+    monkeypatch.setenv("MARSDEM_STAC_URL", address := serve(answer))
+    user.press("Find stereo")
+    offer = user.dialog(QDialog)
+    listing = offer.findChild(QListWidget)
+    assert [listing.item(row).text() for row in range(listing.count())] == [
+        "<b>all</b> (covers up to 100%)",
+        "edge (covers up to 48%)",
+    ]
+    assert [float(degrees) for degrees in asked[0]["bbox"][0].split(",")] == pytest.approx(
+        [20.2447, 1.9182, 20.3510, 2.0245], abs=1e-4
+    )
+    user.picture("stereo-offer", offer)
+    user.press("Load and compare", offer)
+    assert "arrived damaged" in user.messages[-1] and not list(user.folder.glob("MarsDEM/stereo*/*"))
+    files["/dtm.tif"] = truth.read_bytes()
+    user.press("Find stereo")
+    user.press("Load and compare", user.dialog(QDialog))
+    assert "RMSE of 7.0 m" in user.messages[-1]
+    assert np.nanmean(gdal.Open(user.layer("Prediction minus").source()).ReadAsArray()) == pytest.approx(-7, abs=0.1)
+    user.picture("stereo")
+    for reply, message in {
+        None: "did not answer",
+        b"<html>": "as a catalogue does",
+        b'{"features": []}': "no CTX stereo",
+    }.items():
+        monkeypatch.setenv("MARSDEM_STAC_URL", serve(lambda _, reply=reply: reply))
+        user.press("Find stereo")
+        assert message in user.messages[-1]

@@ -1,0 +1,166 @@
+"""The Processing algorithms, and the installer."""
+
+import json
+import os
+import subprocess
+import zipfile
+from pathlib import Path
+
+import filelock
+import numpy as np
+import processing
+import pytest
+from osgeo import gdal
+from qgis.core import (
+    QgsApplication,
+    QgsFeature,
+    QgsGeometry,
+    QgsPointXY,
+    QgsProcessingException,
+    QgsSettings,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtWidgets import QMessageBox
+
+from marsdem_plugin import runtime
+
+TEMPORARY = "TEMPORARY_OUTPUT"
+
+
+def test_predict_equals_the_click_and_loads_styled_layers(predicted):
+    user, image = predicted, predicted.layer("Simulated")
+    clicked, reference = (
+        gdal.Open(user.layer("Elevation").source()).ReadAsArray(),
+        Path(image.source()).with_name("sample_reference.tif"),
+    )
+    parameters = {
+        "INPUT": image,
+        "REFERENCE": str(reference),
+        "ELEVATION": str(user.folder / "z.tif"),
+        "SLOPE": TEMPORARY,
+    }
+    area = "1200600,1202400,117600,119400 [IAU_2015:49910]"
+    outputs = processing.runAndLoadResults("marsdem:predict", {**parameters, "EXTENT": area, "THREADS": 1})
+    assert set(outputs) == {"ELEVATION", "SLOPE"} and not list(user.folder.glob(".marsdem*"))
+    assert gdal.Open(outputs["ELEVATION"]).ReadAsArray() == pytest.approx(clicked[100:400, 100:400], abs=0.05)
+    (loaded,) = user.project.mapLayersByName("Elevation (m)")
+    assert loaded.source() == outputs["ELEVATION"] and loaded.renderer().type() == "singlebandpseudocolor"
+    for change, message in [
+        ({"ELEVATION": image.source()}, "is an input"),
+        ({"INPUT": loaded}, "is an input"),
+        ({"MODEL_FILE": image.source()}, "sample.tif"),
+    ]:
+        with pytest.raises(QgsProcessingException, match=message) as refusal:
+            processing.run("marsdem:predict", {**parameters, **change})
+        assert "Traceback" not in str(refusal.value)
+
+
+def test_qgis_process_predicts(user, scene):
+    profile = Path(QgsApplication.qgisSettingsDirPath())
+    variables = {**os.environ, "QGIS_CUSTOM_CONFIG_PATH": str(profile.parents[1]), "QT_QPA_PLATFORM": "offscreen"}
+    QgsSettings().sync()
+    words = [
+        "qgis_process",
+        "run",
+        "marsdem:predict",
+        "--json",
+        "--",
+        f"INPUT={scene().name}",
+        "ELEVATION=z.tif",
+        "SUN_AZIMUTH=0",
+    ]
+    done = subprocess.run(words, env=variables, cwd=user.folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    raster = gdal.Open(str(user.folder / json.loads(done.stdout)["results"]["ELEVATION"]))
+    assert raster.GetMetadataItem("MARSDEM_SUN_AZIMUTH") == "0.0" and np.isfinite(raster.ReadAsArray()).all()
+
+
+def test_measure_keeps_fields_and_compare_scores(predicted):
+    user, elevation = predicted, predicted.layer("Elevation")
+    craters = QgsVectorLayer(
+        "Point?crs=IAU_2015:49900&field=name:string&field=depth_m:string&field=diam_km:double", "c", "memory"
+    )
+    feature = QgsFeature(craters.fields())
+    feature.setGeometry(QgsGeometry.fromPointXY(QgsPointXY(*np.degrees([1_204_332, 118_434]) / 3_396_190)))
+    feature.setAttributes(["a", "deep", 0.672])
+    craters.dataProvider().addFeatures([feature, QgsFeature(craters.fields())])
+    parameters = {"ELEVATION": elevation, "INPUT": craters, "CRATERS": True, "OUTPUT": str(user.folder / "m.gpkg")}
+    outputs = processing.run("marsdem:measure", {**parameters, "DIAM": str(user.folder / "m.diam")})
+    crater, empty = QgsVectorLayer(outputs["OUTPUT"]).getFeatures()
+    assert (crater["depth_m"], crater["diameter_m"], empty["valid_share"]) == ("deep", 672, 0)
+    assert 20 < crater["depth_m_2"] < 200 and 0 < crater["confidence"] <= 1 and craters.fields().count() == 3
+    assert "0.672000" in Path(outputs["DIAM"]).read_text()
+    with pytest.raises(QgsProcessingException, match="is an input"):
+        processing.run("marsdem:measure", {**parameters, "INPUT": outputs["OUTPUT"]})
+
+    with gdal.Translate(str(user.folder / "truth.tif"), elevation.source()) as raster:
+        raster.WriteArray(raster.ReadAsArray() - 3)
+    parameters = {
+        "PREDICTION": elevation,
+        "TRUTH": str(user.folder / "truth.tif"),
+        "DIFFERENCE": TEMPORARY,
+        "REPORT": TEMPORARY,
+    }
+    scores = processing.run("marsdem:compare", parameters)
+    assert (scores["BIAS_M"], scores["RMSE_M"]) == pytest.approx((3, 3), abs=0.01) and scores["FLAT_RMSE_M"] > 10
+    assert "RMSE" in Path(scores["REPORT"]).read_text()
+
+
+def test_an_exported_checkpoint_predicts(user, scene, shared):
+    checkpoint = shared / "marsdemnet/tiny-multitask-4block.pt"
+    model = processing.run("marsdem:export", {"CHECKPOINT": str(checkpoint), "OUTPUT": str(user.folder / "m.onnx")})[
+        "OUTPUT"
+    ]
+    user.open(scene()).setCustomProperty("marsdem/options", json.dumps({"model": model}))
+    assert user.predict().startswith("Predicted")
+    assert "heads" in gdal.Open(user.layer("Slope").source()).GetMetadataItem("MARSDEM_SLOPE_SOURCE")
+
+
+def write_wheel(folder, name, version, requires="", package=None):
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+        for path in package.rglob("*.py") if package else ():
+            wheel.write(path, path.relative_to(package.parent))
+        if not package:
+            wheel.writestr(f"{name}/__init__.py", "raise ImportError")
+        information = f"{name}-{version}.dist-info"
+        wheel.writestr(
+            f"{information}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requires}"
+        )
+        wheel.writestr(f"{information}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr(f"{information}/RECORD", "")
+
+
+def test_missing_packages_are_offered_installed_privately_and_used_at_once(user, scene, monkeypatch):
+    """One of the backend's packages is hidden from it, and a local folder of wheels has it."""
+    wheels, lists, blocked = (user.folder / name for name in ("wheels", "lists", "blocked"))
+    for folder in wheels, lists, blocked:
+        folder.mkdir()
+    (blocked / "filelock.py").write_text("raise ModuleNotFoundError('filelock')")
+    (lists / "cpu.txt").write_text("filelock\n")
+    monkeypatch.setenv("PYTHONPATH", f"{blocked}{os.pathsep}{os.environ['PYTHONPATH']}")
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_FIND_LINKS", str(wheels))
+    monkeypatch.setattr(runtime, "REQUIREMENTS", lists)
+    monkeypatch.setattr(runtime, "_root", lambda: user.folder / "private")
+    monkeypatch.setattr(runtime, "has_nvidia_driver", lambda: False)
+    user.open(scene())
+    user.choose("predict")
+    user.press("Install", user.dialog(QMessageBox))
+    assert "could not be installed" in user.messages[-1] and not list((user.folder / "private").iterdir())
+
+    write_wheel(wheels, "numpy", np.__version__)
+    write_wheel(wheels, "numpy", "99.0")
+    write_wheel(wheels, "filelock", "1.0", "Requires-Dist: numpy\n", Path(filelock.__file__).parent)
+    user.choose("predict")
+    user.press("Install", user.dialog(QMessageBox))
+    assert user.messages[-1].startswith("Predicted")
+    assert sorted(path.name for path in (user.folder / "private/runtime").iterdir()) == [
+        "filelock",
+        "filelock-1.0.dist-info",
+    ]
+
+
+def test_the_zip_lists_one_runtime_for_each_device():
+    cpu, cuda = ((runtime.REQUIREMENTS / f"{name}.txt").read_text() for name in ("cpu", "cuda"))
+    assert "onnxruntime>" in cpu and "-gpu" not in cpu and "onnxruntime-gpu[cuda,cudnn]" in cuda
+    assert {path.stem for path in runtime.REQUIREMENTS.iterdir()} == set(runtime.DOWNLOAD_MB)

@@ -1,0 +1,53 @@
+"""Starts the real QGIS window once, runs the tests of ``in_qgis`` inside it, and reports each one here."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from scripts.qgis_session import run_in_qgis
+
+FILES = sorted(Path(__file__).with_name("in_qgis").glob("test_*.py"))
+TESTS = {name: f"{path}::{name}" for path in FILES for name in re.findall(r"(?m)^def (test_\w+)", path.read_text())}
+
+
+class Recorder:
+    def __init__(self, path):
+        self._path, self._outcomes = path, {}
+
+    def pytest_runtest_logreport(self, report):
+        if report.when == "call" or not report.passed:
+            name = report.head_line.split("[")[0]
+            self._outcomes.setdefault(name, []).append([report.outcome, report.longreprtext])
+            self._path.write_text(json.dumps(self._outcomes))
+
+
+def inside_qgis():
+    folder = Path.home()
+    words = ["-p", "no:cacheprovider", "--tb=short", "--capture=sys", "--durations=8", f"--basetemp={folder / 'work'}"]
+    pytest.main([*words, *json.loads(os.environ["MARSDEM_TESTS"])], [Recorder(folder / "outcomes.json")])
+
+
+@pytest.fixture(scope="module")
+def outcomes(request, tmp_path_factory):
+    if not (shutil.which("qgis") and shutil.which("xvfb-run")):
+        pytest.skip("QGIS or xvfb-run is absent")
+    chosen = [TESTS[item.callspec.id] for item in request.session.items if item.module is request.module]
+    folder = tmp_path_factory.mktemp("qgis")
+    _, log = run_in_qgis(Path(__file__), folder, {"MARSDEM_TESTS": json.dumps(chosen)})
+    recorded = folder / "outcomes.json"
+    return json.loads(recorded.read_text()) if recorded.exists() else {}, log
+
+
+@pytest.mark.parametrize("name", TESTS)
+def test_in_qgis(outcomes, name):
+    recorded, log = outcomes
+    if name not in recorded:
+        pytest.fail(f"QGIS ended before this test did:\n{log[-4000:]}", pytrace=False)
+    if failures := [text for outcome, text in recorded[name] if outcome == "failed"]:
+        pytest.fail("\n".join(failures), pytrace=False)
+    if all(outcome == "skipped" for outcome, _ in recorded[name]):
+        pytest.skip(recorded[name][0][1])
