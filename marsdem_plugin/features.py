@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from osgeo import ogr
 from qgis.core import NULL, QgsCoordinateReferenceSystem, QgsGeometry
 from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime
 
@@ -22,8 +21,7 @@ def shapes_of(
     crs: QgsCoordinateReferenceSystem,
 ) -> list[Shape | None]:
     """Geometries of CRS ``crs`` on a terrain whose layer has the CRS ``shown_in``, which a service may have set."""
-    converted = [None if each.isNull() else ogr.CreateGeometryFromWkb(bytes(each.asWkb())) for each in geometries]
-    return to_shapes(terrain, converted, "" if crs == shown_in else wkt(crs))
+    return to_shapes(terrain, [each.asWkb().data() for each in geometries], "" if crs == shown_in else wkt(crs))
 
 
 def plain(value: Any) -> Any:

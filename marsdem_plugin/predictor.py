@@ -37,9 +37,13 @@ class Predictor(QObject):
     #: The main layer of a finished run.
     predicted = pyqtSignal(QgsRasterLayer)
 
+    #: Carries a call from the task's thread to this one.
+    _later = pyqtSignal(object)
+
     def __init__(self, runner: Runner) -> None:
         super().__init__()
         self._runner, self._iface = runner, runner.iface
+        self._later.connect(lambda action: runner.guarded(action)())
 
     def predict(self, image: QgsMapLayer | None) -> None:
         """Predict a layer with the remembered choices."""
@@ -66,13 +70,16 @@ class Predictor(QObject):
         folder = Path(earlier_folder) if resumes else folders.unused(plan.source.stem)
         settings.setValue(UNFINISHED_KEY, f"{request}\n{folder}")
 
+        def tell(event: engine.Event) -> None:
+            self.told.emit(image_id, event)
+            if event["event"] == "done":  # The files are complete, so the layers need not wait for the child to exit.
+                self._later.emit(lambda: show(event))
+
         def work(feedback: QgsFeedback) -> engine.Event:
             folder.mkdir(parents=True, exist_ok=True)
             try:
                 path = plan.source.fetch(folder, plan.options.bounds, feedback)
-                return engine.predict(
-                    path, folder, plan.options, feedback, lambda event: self.told.emit(image_id, event)
-                )
+                return engine.predict(path, folder, plan.options, feedback, tell)
             except Exception:
                 if not resumes and not any(folder.glob(".*.partial")):
                     shutil.rmtree(folder, ignore_errors=True)
@@ -91,7 +98,7 @@ class Predictor(QObject):
                 " ".join([summary, *notes]), Qgis.MessageLevel.Info if notes else Qgis.MessageLevel.Success
             )
 
-        self._runner.start(tr("Predicting"), work, show)
+        self._runner.start(tr("Predicting"), work, lambda _: None)
 
     def load_sample(self) -> None:
         """Add the simulated scene, set to use its own reference so that nothing is downloaded."""

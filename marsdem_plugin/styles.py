@@ -23,6 +23,7 @@ from qgis.PyQt.QtGui import QColor, QPainter
 
 from marsdem.analysis.contours import round_step
 from marsdem.analysis.terrain import Terrain
+from marsdem.scene.raster import reading
 
 from .text import tr
 
@@ -73,10 +74,15 @@ def _shade(layer: QgsRasterLayer, shader: QgsColorRampShader) -> None:
     layer.setRenderer(renderer)
 
 
+def _statistics(path: str) -> list[float]:
+    with reading(path):
+        raster = gdal.Open(path)
+        return list(raster.GetRasterBand(1).GetStatistics(True, True))
+
+
 def _range(path: str, name: str) -> tuple[float, float]:
     """Round limits that hold nearly every value."""
-    raster = gdal.Open(path)
-    least, most, mean, sigma = raster.GetRasterBand(1).GetStatistics(True, True)
+    least, most, mean, sigma = _statistics(path)
     low, high = max(least, mean - SPREAD_SIGMAS * sigma), min(most, mean + SPREAD_SIGMAS * sigma)
     step = round_step(max(high - low, 0.01) / 25)
     if name == "difference":
@@ -128,8 +134,8 @@ def hillshade(layer: QgsRasterLayer, terrain: Terrain, turn_deg: float = 0) -> N
     # One metre towards the light, in map units. To first order only slopes that way change the shade.
     towards = np.linalg.solve(terrain.ground.jacobian(*terrain.centre), [np.sin(angle), np.cos(angle)])
     renderer = QgsHillshadeRenderer(layer.dataProvider(), 1, np.degrees(np.arctan2(*towards)) % 360, SUN_ALTITUDE_DEG)
-    slope = terrain.rasters.get("slope")
-    mean_deg = float(slope.dataset.GetRasterBand(1).GetMetadataItem("STATISTICS_MEAN") or 90) if slope else 90
+    slope = terrain.companions.get("slope")
+    mean_deg = _statistics(slope)[2] if slope else SHADED_SLOPE_DEG
     renderer.setZFactor(np.linalg.norm(towards) * np.clip(SHADED_SLOPE_DEG / max(mean_deg, 0.01), 1, MOST_EXAGGERATION))
     layer.setRenderer(renderer)
     # Heights must be interpolated before they are shaded, or the screen's pixels print a grid on slopes.

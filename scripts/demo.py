@@ -80,7 +80,8 @@ def main() -> None:
     application = QgsApplication([], False)
     application.initQgis()
     demonstrate(folder)
-    application.exitQgis()
+    sys.stdout.flush()
+    os._exit(0)  # QGIS's objects do not survive Python's own shutdown.
 
 
 if __name__ == "__main__":

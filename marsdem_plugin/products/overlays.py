@@ -69,12 +69,12 @@ def slope_classes(elevation: QgsRasterLayer, thresholds: str) -> None:
         raise MarsDEMError(
             tr("'{}' is not a list of slopes: write angles between 0 and 90, such as 5 15 25.").format(thresholds)
         )
-    slope = results.terrain_of(elevation).rasters.get("slope")
+    slope = results.terrain_of(elevation).companions.get("slope")
     if slope is None:
         raise MarsDEMError(
             tr("{} has no slope file beside it: choose a layer made by Predict DEM.").format(elevation.name())
         )
-    layer = results.open_raster(slope.name, tr("Slope classes"), "classes", elevation.crs())
+    layer = results.open_raster(slope, tr("Slope classes"), "classes", elevation.crs())
     styles.classify_slope(layer, angles_deg)
     layer.setOpacity(0.7)
     results.add_above(elevation, layer)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import subprocess
 import sys
 
@@ -111,7 +112,10 @@ def run(elevation, features, *words):
 
 
 def measured(terrain, geometry, **options):
-    return {name: values[0] for name, values in measure(terrain, to_shapes(terrain, [geometry]), **options).items()}
+    return {
+        name: values[0]
+        for name, values in measure(terrain, to_shapes(terrain, [bytes(geometry.ExportToWkb())]), **options).items()
+    }
 
 
 def assert_close(row, **expected):
@@ -165,6 +169,27 @@ def test_three_clicks_give_a_true_circle(anywhere):
     assert np.hypot(*local.T[:2]) == pytest.approx(RADIUS_M, rel=1e-4)
     with pytest.raises(MarsDEMError, match="one line"):
         circle_through(terrain, anywhere.to_map([[0, 0], [100, 100], [200, 200]]))
+
+
+@pytest.mark.parametrize(
+    ("wkt", "expected"),
+    [
+        ("POLYGON Z ((0 0 1, 200 0 1, 200 100 1, 0 100 1, 0 0 1))", {"area_km2": 0.01}),
+        ("MULTIPOLYGON (((0 0, 200 0, 200 100, 0 100)), ((0 200, 200 200, 0 300, 0 200)))", {"area_km2": 0.015}),
+        ("CURVEPOLYGON (CIRCULARSTRING (0 0, 200 0, 0 0))", {"area_km2": np.pi / 200}),
+        ("GEOMETRYCOLLECTION (POINT (0 0), LINESTRING (0 0, 0 300))", {"length_m": 300}),
+        ("MULTILINESTRING M ((0 0 5, 200 0 5), (0 0 5, 0 300 5))", {"length_m": 400}),
+        ("MULTIPOINT (0 0, 0 90000)", {"valid_share": 0.5}),
+        ("POINT EMPTY", {"valid_share": 0}),
+        ("POLYGON EMPTY", {"valid_share": 0}),
+    ],
+)
+def test_every_kind_of_geometry(bowl, wkt, expected):
+    """At latitude 60, where a unit of x is half a metre."""
+    terrain = Terrain(bowl[1])
+    pair = re.compile(r"(?<=[(,]) ?(\d+) (\d+)")
+    moved = pair.sub(lambda xy: "{} {}".format(*terrain.centre + np.array(xy.groups(), float)), wkt)
+    assert_close(measured(terrain, ogr.CreateGeometryFromWkt(moved)), **expected)
 
 
 def test_a_regional_slope_changes_no_volume_or_rim_height(site):
@@ -306,7 +331,7 @@ def test_polygons_agree_with_gdal_s_rasteriser(bowl, points):
 def test_a_feature_measures_the_same_alone_as_among_others(bowl, lists, kind):
     site, terrain, as_craters = bowl[0], Terrain(bowl[1]), kind == "crater"
     geometries = [site.geometry("POLYGON" if as_craters else kind, [*points, points[0]]) for points in lists]
-    together = measure(terrain, to_shapes(terrain, geometries), as_craters)
+    together = measure(terrain, to_shapes(terrain, [bytes(each.ExportToWkb()) for each in geometries]), as_craters)
     alone = measured(terrain, geometries[-1], as_craters=as_craters)
     assert {name: values[-1] for name, values in together.items()} == pytest.approx(alone, 1e-3, 0.01, nan_ok=True)
 

@@ -32,7 +32,7 @@ FLOOR_PERCENTILE = 3
 SURROUNDINGS_RADII = 2
 LEAST_SHARE_FOR_DEPTH = 0.5
 LEAST_SHARE_FOR_VOLUME = 0.9
-SAMPLE_COUNTS = (256, 65_536)
+SAMPLE_COUNTS = (128, 65_536)
 BATCH_SAMPLES = 65_536
 
 
@@ -45,7 +45,7 @@ def _fit_ellipses(shapes: Sequence[Shape]) -> tuple[np.ndarray, np.ndarray]:
     origins = points[starts]
     # Each ring starts and ends at its own origin, so the edges that join rings add nothing.
     x, y = (points - np.repeat(origins, lengths, axis=0)).T
-    u, v = np.roll(x, -1), np.roll(y, -1)
+    u, v = np.append(x[1:], 0), np.append(y[1:], 0)
     cross = x * v - u * y
     terms = 1, x + u, y + v, x * x + x * u + u * u, 2 * x * y + x * v + u * y + 2 * u * v, y * y + y * v + v * v
     doubled_area, *sums = (np.add.reduceat(cross * term, starts) for term in terms)
@@ -105,7 +105,7 @@ def _measure_batch(window: Window, centres: np.ndarray, axes: np.ndarray, count:
         "depth_m": np.where(least >= LEAST_SHARE_FOR_DEPTH, depth_m, np.nan),
         "rim_height_m": np.where(least >= LEAST_SHARE_FOR_DEPTH, rim_height_m, np.nan),
         "mean_depth_m": np.where(least >= LEAST_SHARE_FOR_VOLUME, _mean(rim) - _mean(inside), np.nan),
-        "confidence": _mean(window.sample("confidence", columns[:, :count:3], rows[:, :count:3])),
+        "confidence": _mean(window.sample("confidence", columns[:, :count:7], rows[:, :count:7])),
         "valid_share": share,
     }
 

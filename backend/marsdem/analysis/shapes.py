@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from osgeo import ogr, osr
@@ -16,10 +17,11 @@ KINDS = ("point", "line", "polygon")
 #: An edge is straight only in its own CRS, so long ones get more vertices before they change CRS.
 LONGEST_EDGE_M = 5000
 CIRCLE_VERTICES = 96
+POINT_BYTES = 16
+PLAIN_HEADERS = {struct.pack("<BI", 1, code) for code in range(ogr.wkbPoint, ogr.wkbMultiPolygon + 1)}
 
 
-@dataclass(frozen=True)
-class Shape:
+class Shape(NamedTuple):
     """One feature. ``parts`` are points, lines or rings, as columns and rows (n, 2); ``holes`` marks inner rings."""
 
     kind: str
@@ -27,19 +29,40 @@ class Shape:
     holes: tuple[bool, ...]
 
 
-def _parts(geometry: ogr.Geometry, dimension: int) -> Iterator[tuple[np.ndarray, bool]]:
-    count = geometry.GetGeometryCount()
-    if not count:
-        if geometry.GetPointCount() > dimension == geometry.GetDimension():
-            yield np.array(geometry.GetPoints(2)), False
-    elif geometry.GetGeometryName() == "POLYGON":
-        for index in range(count):
-            points = geometry.GetGeometryRef(index).GetPoints(2) or []
-            if len(points) > 2:
-                yield np.array(points if points[0] == points[-1] else [*points, points[0]]), index > 0
-    else:
-        for index in range(count):
-            yield from _parts(geometry.GetGeometryRef(index), dimension)
+def _plain_wkb(wkb: bytes, longest_edge: float | None) -> bytes:
+    """Little-endian, flat and straight-edged, which most geometries already are."""
+    if longest_edge is None and wkb[:5] in PLAIN_HEADERS:
+        return wkb
+    geometry = ogr.CreateGeometryFromWkb(wkb).GetLinearGeometry()
+    geometry.FlattenTo2D()
+    if longest_edge:
+        geometry.Segmentize(longest_edge)
+    return bytes(geometry.ExportToWkb(ogr.wkbNDR))
+
+
+def _read_parts(wkb: bytes, at: int, parts: list[tuple[int, bytes, bool]]) -> int:
+    """Append each part's dimension, coordinates and whether it is a hole; return where the geometry ends.
+
+    Asking OGR for the vertices would take longer than measuring a crater does.
+    """
+    code, count = struct.unpack_from("<II", wkb, at + 1)
+    if code == ogr.wkbPoint:
+        parts.append((0, wkb[at + 5 : at + 21], False))
+        return at + 21
+    if code not in (ogr.wkbLineString, ogr.wkbPolygon):
+        at += 9
+        for _ in range(count):
+            at = _read_parts(wkb, at, parts)
+        return at
+    is_polygon = code == ogr.wkbPolygon
+    at += 9 if is_polygon else 5
+    for index in range(count if is_polygon else 1):
+        start, at = at + 4, at + 4 + POINT_BYTES * struct.unpack_from("<I", wkb, at)[0]
+        points = wkb[start:at]
+        if len(points) >= POINT_BYTES * (2 + is_polygon):
+            is_open = is_polygon and points[:POINT_BYTES] != points[-POINT_BYTES:]
+            parts.append((1 + is_polygon, points + points[:POINT_BYTES] if is_open else points, index > 0))
+    return at
 
 
 def _own_ground(terrain: Terrain, wkt: str) -> Ground | None:
@@ -52,45 +75,42 @@ def _own_ground(terrain: Terrain, wkt: str) -> Ground | None:
     return Ground(wkt, "The feature layer")
 
 
-def to_shapes(terrain: Terrain, geometries: Sequence[ogr.Geometry | None], wkt: str = "") -> list[Shape | None]:
-    """Bring geometries in the CRS ``wkt`` onto the terrain's grid. Empty ones, and those off the map, give None."""
-    source = _own_ground(terrain, wkt)
-    found: list[tuple[int, list[tuple[np.ndarray, bool]]]] = []
-    for geometry in geometries:
-        if geometry is None:
-            found.append((0, []))
-            continue
-        if geometry.HasCurveGeometry():
-            geometry = geometry.GetLinearGeometry()
-        if source:
-            geometry = geometry.Clone()
-            geometry.Segmentize(
-                np.degrees(LONGEST_EDGE_M / source.radius_m) if source.is_geographic else LONGEST_EDGE_M
-            )
-        dimension = geometry.GetDimension()
-        found.append((dimension, list(_parts(geometry, dimension))))
-    points = np.concatenate([np.empty((0, 2)), *(part for _, parts in found for part, _ in parts)])
+def _to_pixels(terrain: Terrain, points: np.ndarray, source: Ground | None, counts: np.ndarray) -> np.ndarray:
+    """``counts`` says how many of the points each feature has."""
     if source:
         lon, lat = source.lonlat(*points.T)
-        on_planet = np.isfinite(lon) & (np.abs(lat) <= 90)
-        points[~on_planet] = np.nan
+        on_planet, points = np.isfinite(lon) & (np.abs(lat) <= 90), np.full_like(points, np.nan)
         points[on_planet] = np.stack(terrain.ground.xy(lon[on_planet], lat[on_planet], terrain.centre[0]), 1)
-    pixels, period = terrain.to_pixels(points), None if source else terrain.ground.x_period
-    bad_before = np.concatenate([[0], np.cumsum(~np.isfinite(pixels).all(1))])
-    shapes: list[Shape | None] = []
+    elif (period := terrain.ground.x_period) and counts.size:
+        # A feature at -43 degrees belongs on a raster at 317.
+        middles = sum(extreme.reduceat(points[:, 0], np.cumsum(counts) - counts) for extreme in (np.fmin, np.fmax)) / 2
+        if (turns := np.nan_to_num(np.round((middles - terrain.centre[0]) / period))).any():
+            points = points - np.repeat(turns, counts)[:, None] * [period, 0]
+    return terrain.to_pixels(points)
+
+
+def to_shapes(terrain: Terrain, geometries: Sequence[bytes | None], wkt: str = "") -> list[Shape | None]:
+    """Bring WKB geometries in the CRS ``wkt`` onto the terrain's grid. Empty ones, and those off the map, give None."""
+    source, found = _own_ground(terrain, wkt), {}
+    longest_edge = source and (np.degrees(LONGEST_EDGE_M / source.radius_m) if source.is_geographic else LONGEST_EDGE_M)
+    for index, wkb in enumerate(geometries):
+        parts: list[tuple[int, bytes, bool]] = []
+        if wkb:
+            _read_parts(_plain_wkb(wkb, longest_edge), 0, parts)
+        if parts:  # A collection is measured as its parts of the highest dimension.
+            highest = max(parts)[0]
+            found[index] = [part for part in parts if part[0] == highest]
+    counts = np.array([sum(len(part[1]) for part in parts) // POINT_BYTES for parts in found.values()], int)
+    points = np.frombuffer(b"".join(part[1] for parts in found.values() for part in parts), "<f8").reshape(-1, 2)
+    pixels = _to_pixels(terrain, points, source, counts)
+    is_placed = np.isfinite(np.add.reduceat(pixels[:, 0], np.cumsum(counts) - counts)) if found else []
+    shapes: list[Shape | None] = [None] * len(geometries)
     end = 0
-    for dimension, parts in found:
-        start, moved = end, []
-        for part, _ in parts:
-            moved.append(pixels[end : end + len(part)])
-            end += len(part)
-        if not parts or bad_before[end] > bad_before[start]:
-            shapes.append(None)
-            continue
-        turns = round((points[start, 0] - terrain.centre[0]) / period) if period else 0
-        if turns and period and np.ptp(points[start:end, 0]) < period / 2:  # Longitudes of -43 on a raster at 317.
-            pixels[start:end] = terrain.to_pixels(points[start:end] - [turns * period, 0])
-        shapes.append(Shape(KINDS[dimension], tuple(moved), tuple(hole for _, hole in parts)))
+    for (index, parts), placed in zip(found.items(), is_placed):
+        dimensions, coordinates, holes = zip(*parts)
+        rings = tuple([pixels[end : (end := end + len(part) // POINT_BYTES)] for part in coordinates])
+        if placed:
+            shapes[index] = Shape(KINDS[dimensions[0]], rings, holes)
     return shapes
 
 

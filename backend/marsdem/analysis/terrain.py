@@ -62,8 +62,13 @@ class Terrain:
         #: Empty where the raster is not tied to the planet.
         self.wkt = raster.wkt
         self.ground = raster.ground or Ground(self._stand_in_wkt(pixel_size_m))
-        self.rasters = {"elevation": raster}
-        self._add_companions(confidence)
+        stem, _, ending = self.path.rpartition("_elevation")
+        beside = {name: f"{stem}_{name}{ending}" for name in ("slope", "roughness", "confidence") if stem}
+        #: The files of the other layers.
+        self.companions = {name: path for name, path in beside.items() if Path(path).is_file()}
+        if confidence:
+            self.companions["confidence"] = confidence
+        self._layers = {"elevation": raster}
 
     def _stand_in_wkt(self, pixel_size_m: float | None) -> str:
         """A raster with no CRS is laid on the equator at its stated scale, so it is measured like any other."""
@@ -76,17 +81,14 @@ class Terrain:
         x, y = self.centre * metres
         return wkt_of(f"+proj=eqc {MARS_SPHERE} +to_meter={metres} +x_0={x} +y_0={y}")
 
-    def _add_companions(self, confidence: str | None) -> None:
-        stem, _, ending = self.path.rpartition("_elevation")
-        paths = {name: f"{stem}_{name}{ending}" for name in ("slope", "roughness", "confidence") if stem}
-        paths = {name: path for name, path in paths.items() if Path(path).is_file()}
-        if confidence:
-            paths["confidence"] = confidence
-        for name, path in paths.items():
-            raster = Layer(path)
-            if (raster.box, raster.transform) != (self.rasters["elevation"].box, self.transform):
-                raise MarsDEMError(f"{path} is not on the grid of {self.path}: use layers of one prediction.")
-            self.rasters[name] = raster
+    def layer(self, name: str) -> Layer | None:
+        """The elevation or one of its companions, opened when first needed."""
+        if name in self.companions and name not in self._layers:
+            raster = Layer(self.companions[name])
+            if (raster.box, raster.transform) != (self._layers["elevation"].box, self.transform):
+                raise MarsDEMError(f"{raster.label} is not on the grid of {self.path}: use layers of one prediction.")
+            self._layers[name] = raster
+        return self._layers.get(name)
 
     def to_map(self, pixels: np.ndarray) -> np.ndarray:
         """Map coordinates (..., 2) of columns and rows (..., 2)."""

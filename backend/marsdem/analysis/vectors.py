@@ -26,6 +26,7 @@ class Features:
     wkt: str
     names: list[str]
     features: list[ogr.Feature]
+    geometries: list[bytes | None]
 
 
 def _open(path: str, terrain: Terrain) -> tuple[gdal.Dataset, str]:
@@ -55,7 +56,9 @@ def read_features(path: str, terrain: Terrain, layer_name: str | None = None) ->
             raise MarsDEMError(f"{path} has the layers {names}: choose one with --layer.")
         layer, crs = chosen[0], chosen[0].GetSpatialRef()
         wkt = crs.ExportToWkt(["FORMAT=WKT2_2019"]) if crs else wkt
-        return Features(dataset, layer, wkt, [field.name for field in layer.schema], list(layer))
+        features = list(layer)
+        geometries = [(shape := feature.GetGeometryRef()) and bytes(shape.ExportToIsoWkb()) for feature in features]
+        return Features(dataset, layer, wkt, [field.name for field in layer.schema], features, geometries)
     except RuntimeError as error:
         raise MarsDEMError(f"{path} cannot be read as features: check the name, and that the file is whole.") from error
 
@@ -69,7 +72,8 @@ def write_geopackage(
     with publishing(path) as draft:
         try:
             dataset = gdal.GetDriverByName("GPKG").Create(str(draft), 0, 0, 0, gdal.GDT_Unknown)
-            types = {shape.GetGeometryType() for feature in source.features if (shape := feature.GetGeometryRef())}
+            examples = {wkb[:5]: wkb for wkb in source.geometries if wkb}  # These five bytes give the type.
+            types = {ogr.CreateGeometryFromWkb(wkb).GetGeometryType() for wkb in examples.values()}
             layer = dataset.CreateLayer(
                 source.layer.GetName(),
                 osr.SpatialReference(source.wkt) if source.wkt else None,

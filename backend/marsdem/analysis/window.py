@@ -31,7 +31,7 @@ class Window:
     def __init__(self, terrain: Terrain, box: np.ndarray, step: int) -> None:
         self._terrain = terrain
         size = np.array(terrain.size)
-        margin = 1 if {"slope", "roughness"} <= terrain.rasters.keys() else BLUR_REACH_PX + 1
+        margin = 1 if {"slope", "roughness"} <= terrain.companions.keys() else BLUR_REACH_PX + 1
         self.corner = np.clip((np.floor(box[:2] / step) - margin) * step, 0, size - 1).astype(int)
         end = np.clip((np.ceil(box[2:] / step) + margin) * step, self.corner + 1, size).astype(int)
         self.size = -((self.corner - end) // step)
@@ -42,8 +42,8 @@ class Window:
     def __getitem__(self, name: str) -> np.ndarray:
         """A layer, NaN where it has no data. Slope and roughness are derived where the DEM came without them."""
         if name not in self._layers:
-            if name in self._terrain.rasters:
-                self._layers[name] = self._terrain.rasters[name].read_as(self._box, self._shape)
+            if layer := self._terrain.layer(name):
+                self._layers[name] = layer.read_as(self._box, self._shape)
             elif name == "slope":
                 self._layers[name] = self._slope_deg()
             elif name == "roughness":

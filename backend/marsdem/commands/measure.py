@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
     check_replaceable([output], arguments.overwrite, [arguments.elevation, arguments.features])
     terrain = Terrain(arguments.elevation, arguments.confidence, arguments.pixel_size)
     source = read_features(arguments.features, terrain, arguments.layer)
-    shapes = to_shapes(terrain, [feature.GetGeometryRef() for feature in source.features], source.wkt)
+    shapes = to_shapes(terrain, source.geometries, source.wkt)
     as_craters, field, diameters_m = arguments.craters or suffix == ".diam", None, None
     if as_craters and any(shape and shape.kind == "point" for shape in shapes):
         field, metres = diameter_field(source.names, arguments.diameter_field, arguments.diameter_unit)
