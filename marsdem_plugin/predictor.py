@@ -8,7 +8,6 @@ from pathlib import Path
 
 from qgis.core import (
     Qgis,
-    QgsCoordinateReferenceSystem,
     QgsFeedback,
     QgsMapLayer,
     QgsProject,
@@ -52,14 +51,12 @@ class Predictor(QObject):
         ):
             raise MarsDEMError(tr("A prediction is under way: wait for it, or cancel it in the status bar."))
         plan = planning.plan(image, self._iface.mapCanvas())
-        assert image is not None  # nosec B101: for the type checker, as planning refuses None
-        job = plan, image.id(), image.crs()
         if plan.estimate.seconds > BIG_RUN_S:
-            self._runner.ask(plan.describe(), {tr("Predict"): lambda: self._start(*job)})
+            self._runner.ask(plan.describe(), {tr("Predict"): lambda: self._start(plan)})
         else:
-            self._start(*job)
+            self._start(plan)
 
-    def _start(self, plan: planning.Plan, image_id: str, crs: QgsCoordinateReferenceSystem) -> None:
+    def _start(self, plan: planning.Plan) -> None:
         settings, request = (
             QgsSettings(),
             json.dumps([plan.source.uri, str(folders.output_folder()), plan.options.arguments()]),
@@ -71,7 +68,7 @@ class Predictor(QObject):
         settings.setValue(UNFINISHED_KEY, f"{request}\n{folder}")
 
         def tell(event: engine.Event) -> None:
-            self.told.emit(image_id, event)
+            self.told.emit(plan.source.layer_id, event)
             if event["event"] == "done":  # The files are complete, so the layers need not wait for the child to exit.
                 self._later.emit(lambda: show(event))
 
@@ -87,7 +84,7 @@ class Predictor(QObject):
 
         def show(done: engine.Event) -> None:
             active = self._iface.activeLayer()
-            self.predicted.emit(results.add_prediction(done, folder.name, crs, plan.source.uri))
+            self.predicted.emit(results.add_prediction(done, folder.name, plan.source.crs, plan.source.uri))
             if active is not None:
                 self._iface.setActiveLayer(active)
             notes = [*plan.source.notes, *done["notes"]]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-import subprocess  # nosec B404: fixed programs, given lists of words and no shell
+import subprocess  # nosec B404
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -68,6 +68,7 @@ def environment(first_on_path: Sequence[Path] = ()) -> dict[str, str]:
 
 def run(words: Sequence[str], variables: dict[str, str], feedback: QgsFeedback, on_line: Callable[[str], None]) -> int:
     """Run a program to its end, handing over each line that it prints, and return its exit status."""
+    # The programs are fixed, and get their words as a list, with no shell.
     with subprocess.Popen(  # nosec B603
         words,
         stdin=subprocess.DEVNULL,

@@ -69,6 +69,7 @@ class Source:
     def __init__(self, layer: QgsRasterLayer) -> None:
         self.uri = layer.source() if self.is_service else gdal_path(layer)
         self.stem = file_stem(layer.name() if self.is_service else Path(self.uri).stem)
+        self.layer_id, self.crs = layer.id(), layer.crs()
         self.notes: list[str] = []
         # Setting the layer's CRS is how a QGIS user corrects a wrong or missing one.
         self.wkt = wkt(layer.crs()) if layer.crs() != layer.dataProvider().crs() else ""

@@ -8,7 +8,6 @@ import numpy as np
 from osgeo import gdal
 from qgis.core import (
     Qgis,
-    QgsBasicNumericFormat,
     QgsColorRampLegendNodeSettings,
     QgsColorRampShader,
     QgsGradientColorRamp,
@@ -80,27 +79,27 @@ def _statistics(path: str) -> list[float]:
         return list(raster.GetRasterBand(1).GetStatistics(True, True))
 
 
-def _range(path: str, name: str) -> tuple[float, float]:
-    """Round limits that hold nearly every value."""
+def _range(path: str, name: str) -> tuple[float, float, bool, bool]:
+    """Round limits that hold nearly every value, and whether some lie below and above them."""
     least, most, mean, sigma = _statistics(path)
     low, high = max(least, mean - SPREAD_SIGMAS * sigma), min(most, mean + SPREAD_SIGMAS * sigma)
     step = round_step(max(high - low, 0.01) / 25)
     if name == "difference":
         low, high = -max(-low, high), max(-low, high)
-    return float(np.floor(low / step) * step), float((np.floor(high / step) + 1) * step)
+    low, high = float(np.floor(low / step) * step), float((np.floor(high / step) + 1) * step)
+    return low, high, least < low, most > high
 
 
 def colour(layer: QgsRasterLayer, name: str) -> None:
     """Give a layer its colour ramp, with units in the legend."""
     colours, unit, fixed = LOOKS[name]
-    low, high = fixed or _range(layer.source(), name)
+    low, high, has_less, has_more = (*fixed, False, False) if fixed else _range(layer.source(), name)
     shader = QgsColorRampShader(low, high, _ramp(colours), QgsColorRampShader.Type.Interpolated)
     stops = zip(np.linspace(low, high, len(colours)).tolist(), colours)
     shader.setColorRampItemList([QgsColorRampShader.ColorRampItem(at, QColor(c), f"{at:.5g}{unit}") for at, c in stops])
-    legend, numbers = QgsColorRampLegendNodeSettings(), QgsBasicNumericFormat()
-    numbers.setNumberDecimalPlaces(3)
-    legend.setNumericFormat(numbers)
-    legend.setSuffix(unit)
+    legend = QgsColorRampLegendNodeSettings()
+    legend.setMinimumLabel(f"{'≤ ' * has_less}{low:g}{unit}")
+    legend.setMaximumLabel(f"{'≥ ' * has_more}{high:g}{unit}")
     shader.setLegendSettings(legend)
     _shade(layer, shader)
     if name == "elevation":

@@ -61,7 +61,7 @@ def run_in_qgis(script: Path, folder: Path, variables: Mapping[str, str], timeou
     settings.write_text(SETTINGS)
     start = folder / "start.py"
     start.write_text(START.format(root=str(ROOT), archive=str(build(folder)), script=str(script.resolve())))
-    words = ["xvfb-run", "-a", "-s", f"-screen 0 {SCREEN}", "qgis", "--nologo", "--noversioncheck"]
+    words = ["xvfb-run", "-a", "-s", f"-screen 0 {SCREEN} -dpi 96", "qgis", "--nologo", "--noversioncheck"]
     words += ["--profiles-path", str(folder), "--code", str(start)]
     homes = {name: str(folder) for name in ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR")}
     environment = {**os.environ, **homes, "QT_QPA_PLATFORM": "xcb", "MARSDEM_OFFLINE": "1", **variables}

@@ -60,8 +60,9 @@ class MeasureFunction(QgsExpressionFunction):
     def func(self, _values: object, context: QgsExpressionContext, _parent: object, _node: object) -> Any:
         project = QgsProject.instance()
         layer = project.mapLayer(context.variable("layer_id") or "") if context else None
-        elevation = project.mapLayer(layer.customProperty(ELEVATION, "")) if layer is not None else None
-        if elevation is None or layer.customProperty(KIND) not in FIELDS:
+        if layer is None or layer.customProperty(KIND) not in FIELDS:
+            return None
+        if (elevation := project.mapLayer(layer.customProperty(ELEVATION, ""))) is None:
             return None
         geometry = context.feature().geometry()
         key = layer.id(), elevation.source(), bytes(geometry.asWkb())

@@ -29,7 +29,7 @@ class Dock(QgsDockWidget):
             scroller.setWidgetResizable(True)
             scroller.setVerticalOnly(True)
             self.tabs.addTab(scroller, title)
-        self.tabs.setMinimumWidth(50 * self.fontMetrics().averageCharWidth())
+        self.tabs.setMinimumWidth(58 * self.fontMetrics().averageCharWidth())
         self._running, self._bar, cancel = QWidget(visible=False), QProgressBar(), QPushButton(tr("Cancel"))
         row = QHBoxLayout(self._running)
         row.addWidget(self._bar)

@@ -70,6 +70,7 @@ class Number(QLineEdit):
         self._kind = declared.kind
         self.setPlaceholderText(tr("automatic"))
         self.setClearButtonEnabled(True)
+        self.setMinimumWidth(16 * self.fontMetrics().averageCharWidth())
         self.textEdited.connect(self.edited)
 
     def value(self) -> Any:

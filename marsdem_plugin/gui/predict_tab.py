@@ -66,7 +66,7 @@ class PredictTab(QWidget):
             ),
             "reference": editors.Choice(_references, tr("Rasters (*)")),
         }
-        self.editors = {
+        self.editors: dict[str, Any] = {
             name: special[name] if name in special else editors.editor_for(declared)
             for name, declared in DECLARATIONS.items()
             if name not in ("bounds", "overwrite")

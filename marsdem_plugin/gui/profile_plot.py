@@ -116,7 +116,11 @@ class ProfilePlot(QWidget):
         return area
 
     def paintEvent(self, _event: QEvent) -> None:
-        painter, ink = QPainter(self), self.palette().color(QPalette.ColorRole.WindowText)
+        # QGIS's themes do not all set the palette's text colour.
+        painter, paper = QPainter(self), self.palette().color(QPalette.ColorRole.Window)
+        ink = QColor("black" if paper.lightness() > 127 else "#e6e6e6")
+        painter.fillRect(self.rect(), paper)
+        painter.setPen(ink)
         if self.profile is None:
             painter.drawText(
                 self.rect(), Align.AlignCenter, tr("Click along a line on the map, then right-click to finish.")

@@ -70,14 +70,14 @@ def _ellipses(terrain: Terrain, shapes: Sequence[Shape], diameters_m: np.ndarray
 
 @cache
 def _pattern(count: int) -> tuple[np.ndarray, int]:
-    """Points (2, n): ``count`` spread evenly over the unit disc, then the rim, then as many on the surroundings."""
+    """Points (x, y, 1): ``count`` spread evenly over the unit disc, then the rim, then as many around it."""
     half = np.arange(count // 2)
     spiral = np.sqrt((half + 0.5) / half.size) * np.exp(1j * np.pi * (3 - np.sqrt(5)) * half)
     on_rim = 4 * round(np.sqrt(count))
     rim = np.exp(2j * np.pi * np.arange(on_rim) / on_rim)
     # Mirrored through the centre, so that a regional slope cancels.
     points = np.concatenate([spiral, -spiral, rim, SURROUNDINGS_RADII * rim])
-    return np.stack([points.real, points.imag]), on_rim
+    return np.stack([points.real, points.imag, np.ones(points.size)]).astype(np.float32), on_rim
 
 
 def _percentile(ordered: np.ndarray, percent: float) -> np.ndarray:
@@ -94,8 +94,9 @@ def _mean(rows: np.ndarray) -> np.ndarray:
 
 def _measure_batch(window: Window, centres: np.ndarray, axes: np.ndarray, count: int) -> dict[str, np.ndarray]:
     pattern, on_rim = _pattern(count)
-    columns, rows = (axes[:, axis] @ pattern + centres[:, axis, None] for axis in range(2))
-    heights = window.sample("elevation", columns, rows)
+    to_cells = np.dstack([axes, centres - window.corner]) / window.step[:, None]
+    x, y = (to_cells[:, axis].astype(np.float32) @ pattern for axis in range(2))
+    heights = window.sample_cells("elevation", x, y)
     inside, rim, around = (np.sort(part) for part in np.split(heights, [count, count + on_rim], axis=1))
     share = np.isfinite(inside).mean(1)
     least = np.minimum(share, np.isfinite(rim).mean(1))
@@ -105,7 +106,7 @@ def _measure_batch(window: Window, centres: np.ndarray, axes: np.ndarray, count:
         "depth_m": np.where(least >= LEAST_SHARE_FOR_DEPTH, depth_m, np.nan),
         "rim_height_m": np.where(least >= LEAST_SHARE_FOR_DEPTH, rim_height_m, np.nan),
         "mean_depth_m": np.where(least >= LEAST_SHARE_FOR_VOLUME, _mean(rim) - _mean(inside), np.nan),
-        "confidence": _mean(window.sample("confidence", columns[:, :count:7], rows[:, :count:7])),
+        "confidence": _mean(window.sample_cells("confidence", x[:, :count:7], y[:, :count:7])),
         "valid_share": share,
     }
 
@@ -123,7 +124,7 @@ def measure_craters(
     reach = SURROUNDINGS_RADII * np.linalg.norm(axes, axis=2)
     for indices, window in terrain.windows(np.hstack([centres - reach, centres + reach])):
         cells = np.pi * np.abs(np.linalg.det(axes[indices])) / window.step.prod()
-        counts = 2 ** np.ceil(np.log2(np.clip(cells, *SAMPLE_COUNTS))).astype(int)
+        counts = 2 ** np.round(np.log2(np.clip(cells, *SAMPLE_COUNTS))).astype(int)
         for count in np.unique(counts).tolist():
             alike = indices[counts == count]
             for batch in np.array_split(alike, -(-alike.size * count // BATCH_SAMPLES)):

@@ -92,7 +92,9 @@ def _to_pixels(terrain: Terrain, points: np.ndarray, source: Ground | None, coun
 def to_shapes(terrain: Terrain, geometries: Sequence[bytes | None], wkt: str = "") -> list[Shape | None]:
     """Bring WKB geometries in the CRS ``wkt`` onto the terrain's grid. Empty ones, and those off the map, give None."""
     source, found = _own_ground(terrain, wkt), {}
-    longest_edge = source and (np.degrees(LONGEST_EDGE_M / source.radius_m) if source.is_geographic else LONGEST_EDGE_M)
+    longest_edge = None
+    if source:
+        longest_edge = np.degrees(LONGEST_EDGE_M / source.radius_m) if source.is_geographic else LONGEST_EDGE_M
     for index, wkb in enumerate(geometries):
         parts: list[tuple[int, bytes, bool]] = []
         if wkb:
@@ -103,7 +105,7 @@ def to_shapes(terrain: Terrain, geometries: Sequence[bytes | None], wkt: str = "
     counts = np.array([sum(len(part[1]) for part in parts) // POINT_BYTES for parts in found.values()], int)
     points = np.frombuffer(b"".join(part[1] for parts in found.values() for part in parts), "<f8").reshape(-1, 2)
     pixels = _to_pixels(terrain, points, source, counts)
-    is_placed = np.isfinite(np.add.reduceat(pixels[:, 0], np.cumsum(counts) - counts)) if found else []
+    is_placed = np.isfinite(np.add.reduceat(pixels[:, 0], np.cumsum(counts) - counts)) if found else counts
     shapes: list[Shape | None] = [None] * len(geometries)
     end = 0
     for (index, parts), placed in zip(found.items(), is_placed):

@@ -54,23 +54,30 @@ class Window:
 
     def sample(self, name: str, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Bilinear values; the pixel's own value beside a hole, and NaN off the raster."""
+        x, y = (
+            ((at - corner) / step).astype(np.float32)
+            for at, corner, step in zip((columns, rows), self.corner, self.step)
+        )
+        return self.sample_cells(name, x, y)
+
+    def sample_cells(self, name: str, across: np.ndarray, down: np.ndarray) -> np.ndarray:
+        """The same, at Float32 positions counted in this window's own cells."""
         layer = self[name].ravel()
         height, width = self._shape
-        x = np.clip(((columns - self.corner[0]) / self.step[0] - 0.5).astype(np.float32), 0, width - 1)
-        y = np.clip(((rows - self.corner[1]) / self.step[1] - 0.5).astype(np.float32), 0, height - 1)
+        x, y = np.clip(across - 0.5, 0, width - 1), np.clip(down - 0.5, 0, height - 1)
         left, top = np.minimum(np.floor(x), max(width - 2, 0)), np.minimum(np.floor(y), max(height - 2, 0))
         index = top.astype(np.intp) * width + left.astype(np.intp)
-        right, down = int(width > 1), width * (height > 1)
+        right, below = int(width > 1), width * (height > 1)
         x -= left
         y -= top
-        upper, lower = layer.take(index), layer[down:].take(index)
+        upper, lower = layer.take(index), layer[below:].take(index)
         upper += x * (layer[right:].take(index) - upper)
-        lower += x * (layer[down + right :].take(index) - lower)
+        lower += x * (layer[below + right :].take(index) - lower)
         values = upper + y * (lower - upper)
         holes = np.isnan(values)
         if holes.any():
-            values[holes] = layer[index[holes] + right * (x[holes] >= 0.5) + down * (y[holes] >= 0.5)]
-        values[~self._terrain.holds(columns, rows)] = np.nan
+            values[holes] = layer[index[holes] + right * (x[holes] >= 0.5) + below * (y[holes] >= 0.5)]
+        values[(across < 0) | (across > width) | (down < 0) | (down > height)] = np.nan
         return values
 
     def _padded_heights(self, reach: int) -> np.ndarray:

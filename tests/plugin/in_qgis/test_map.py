@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from osgeo import gdal
 from qgis.core import (
+    QgsApplication,
     QgsExpression,
     QgsFeatureRequest,
     QgsLayoutExporter,
@@ -186,6 +187,24 @@ def test_contours_hillshade_and_slope_classes(far_north):
     tab.thresholds.setText("steep")
     user.press("Slope classes")
     assert "not a list of slopes" in user.messages[-1] and len(user.messages) == 1
+
+
+def test_the_profile_marks_doubt_and_reads_in_a_dark_theme(predicted):
+    predicted.press("Profile")
+    predicted.click_map((1_200_100, 118_000), (1_206_900, 117_000), finish=True)
+    plot = predicted.plugin.profile.plot
+    assert np.isnan(plot.profile.elevation_m[-1]) and np.nanstd(plot.profile.elevation_m - plot.reference_m) < 20
+    plot.profile.confidence[300:380] = 0.1
+    plot.export(predicted.folder / "doubt.svg")
+    assert "Confidence under" in (predicted.folder / "doubt.svg").read_text()
+    QgsApplication.setUITheme("Night Mapping")
+    try:
+        chart = predicted.look(plot).toImage()
+        predicted.picture("dark")
+    finally:
+        QgsApplication.setUITheme("default")
+    captions = [chart.pixelColor(x, y).lightness() for x in range(30) for y in range(chart.height())]
+    assert max(captions) - min(captions) > 150
 
 
 def test_the_3d_view_gets_the_terrain(predicted):

@@ -17,16 +17,18 @@ from qgis.core import (
     QgsCoordinateTransform,
     QgsFeature,
     QgsGeometry,
+    QgsNetworkAccessManager,
     QgsRasterLayer,
     QgsRectangle,
     QgsVectorLayer,
 )
-from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtCore import QLocale, Qt
+from qgis.PyQt.QtNetwork import QNetworkProxy
 from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QMessageBox, QTextBrowser
 from qgis.utils import plugins
 
-from marsdem_plugin import planning, predictor
+from marsdem_plugin import planning, predictor, process
 
 EARTH_M, MARS_M = 6_378_137, 3_396_190
 
@@ -229,6 +231,52 @@ def test_cancel_and_the_backend_s_death_leave_qgis_working(user, scene):
     user.press("Cancel")
     assert user.messages[-1] == "Cancelled." and not child.is_running()
     assert user.project.count() == 1 and not list((user.folder / "MarsDEM").glob("*/*.tif"))
+
+
+def test_the_same_click_resumes_a_cancelled_run(user, scene):
+    gdal.Translate(
+        str(user.folder / "big.vrt"), str(scene()), width=3100, height=3100, outputBounds=[0, 18600, 18600, 0]
+    )
+    user.open(user.folder / "big.vrt").setCustomProperty("marsdem/options", '{"threads": 1}')
+    notes = []
+    user.plugin.predictor.told.connect(lambda _, event: notes.append(event.get("message", "")))
+    user.plugin.actions["predict"].trigger()
+    child = backend(user)
+    user.wait(lambda: user.plugin.runner.tasks[0].progress() > 0)
+    child.suspend()  # Long enough that the backend saves its progress, however fast the machine.
+    user.pause(2.1)
+    child.resume()
+    user.wait(lambda: list(user.folder.glob("MarsDEM/*/.*.partial/[!.]*.json")))
+    user.press("Cancel")
+    assert user.predict().startswith("Predicted") and any(note.startswith("Resuming") for note in notes)
+    assert [path.name for path in (user.folder / "MarsDEM").iterdir()] == ["big_1"]
+
+
+def test_the_backend_gets_qgis_s_proxy(user):
+    manager = QgsNetworkAccessManager.instance()
+    before = QNetworkProxy(manager.fallbackProxy())
+    manager.setFallbackProxyAndExcludes(
+        QNetworkProxy(QNetworkProxy.ProxyType.HttpProxy, "127.0.0.1", 3128, "a@b", "c"), [], []
+    )
+    try:
+        assert process.environment()["https_proxy"] == "http://a%40b:c@127.0.0.1:3128"
+    finally:
+        manager.setFallbackProxyAndExcludes(before, [], [])
+
+
+def test_a_decimal_comma_locale_changes_nothing(user, scene):
+    before, tab = QLocale(), user.plugin.dock.predict_tab
+    QLocale.setDefault(QLocale("de_DE"))
+    try:
+        user.open(scene()).setCustomProperty("marsdem/options", '{"incidence": 40.5}')
+        user.open(scene("other.tif"))
+        user.iface.setActiveLayer(user.layer("scene"))
+        assert tab.editors["incidence"].text() == "40,5"
+        pick(tab.area, "Current view")
+        user.predict()
+    finally:
+        QLocale.setDefault(before)
+    assert gdal.Open(user.layer("Relative elevation").source()).GetMetadataItem("MARSDEM_INCIDENCE") == "40.5"
 
 
 def test_the_panel_shows_the_sun_and_keeps_an_edited_one_with_its_image(user, scene):

@@ -1,5 +1,6 @@
 """The Processing algorithms, and the installer."""
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -22,7 +23,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtWidgets import QMessageBox
 
-from marsdem_plugin import runtime
+from marsdem_plugin import process, runtime
 
 TEMPORARY = "TEMPORARY_OUTPUT"
 
@@ -114,6 +115,37 @@ def test_an_exported_checkpoint_predicts(user, scene, shared):
     user.open(scene()).setCustomProperty("marsdem/options", json.dumps({"model": model}))
     assert user.predict().startswith("Predicted")
     assert "heads" in gdal.Open(user.layer("Slope").source()).GetMetadataItem("MARSDEM_SLOPE_SOURCE")
+
+
+FOREST = """
+import sys, onnx
+from marsdem.models.spec import ModelSpec
+
+model = onnx.parser.parse_model(
+    '<ir_version: 8, opset_import: ["" : 17]> forest (float[n, 63] features) => (float[n, 1] relief, '
+    'float[n, 1] slope_direction) {relief = ReduceMax<axes = [1]>(features) slope_direction = Identity(relief)}'
+)
+spec = ModelSpec("forest", ("relief", "slope_direction"), "features", overlap_px=0)
+onnx.helper.set_model_props(model, spec.to_metadata())
+onnx.save(model, sys.argv[1])
+"""
+
+
+def test_a_forest_gives_patch_layers_named_for_what_they_are(user):
+    if not importlib.util.find_spec("skimage"):
+        pytest.skip("the forest's packages are absent")
+    model = str(user.folder / "forest.onnx")
+    subprocess.run([process.python(), "-c", FOREST, model], check=True)
+    user.choose("sample")
+    image = user.iface.activeLayer()
+    image.setCustomProperty("marsdem/options", json.dumps({"model": model}))
+    assert user.predict().startswith("Predicted")
+    assert np.nanmax(gdal.Open(user.layer("Relief of each patch").source()).ReadAsArray()) > 0
+    outputs = processing.runAndLoadResults(
+        "marsdem:predict", {"INPUT": image, "MODEL_FILE": model, "ELEVATION": TEMPORARY}
+    )
+    assert set(outputs) == {"PATCH_RELIEF", "PATCH_SLOPE_DIRECTION"}
+    assert len(user.project.mapLayersByName("Slope direction of each patch (°)")) == 2 and user.project.count() == 5
 
 
 def write_wheel(folder, name, version, requires="", package=None):
