@@ -54,7 +54,7 @@ QTimer.singleShot(0, start)
 """
 
 
-def run_in_qgis(script: Path, folder: Path, variables: Mapping[str, str], timeout_s: float = 300) -> tuple[int, str]:
+def run_in_qgis(script: Path, folder: Path, variables: Mapping[str, str], timeout_s: float = 1200) -> tuple[int, str]:
     """Call a script's ``inside_qgis()``, with ``folder`` as the home. Returns its exit status and what it printed."""
     settings = folder / "profiles/default/QGIS/QGIS3.ini"
     settings.parent.mkdir(parents=True, exist_ok=True)

@@ -246,6 +246,8 @@ def test_a_raster_with_no_crs_is_measured_where_qgis_draws_it(tmp_path, capsys):
     with gdal.Open(str(path), gdal.GA_Update) as raster:
         raster.SetMetadataItem("MARSDEM_METRES_PER_UNIT", "6")
     assert run(path, table, "--craters") == [given_size]
+    table.write_text("x,y,diameter_m\n200,200,800\n")
+    assert run(path, table, "--craters")[0]["depth_m"] == given_size["depth_m"]
     assert_close(given_size, depth_m=CRATER["depth_m"], volume_m3=CRATER["volume_m3"])
     assert given_size["lon_deg"] is None
 

@@ -116,6 +116,13 @@ def to_shapes(terrain: Terrain, geometries: Sequence[bytes | None], wkt: str = "
     return shapes
 
 
+def take_y_as_rows(terrain: Terrain, shapes: list[Shape | None]) -> list[Shape | None]:
+    """On a raster with no georeferencing, QGIS's y is minus the row and GDAL's is the row. A layer tells which."""
+    if terrain.has_transform or any(np.mean(shape.parts[0][:, 1]) > 0 for shape in shapes if shape):
+        return shapes
+    return [shape and shape._replace(parts=tuple(part * [1, -1] for part in shape.parts)) for shape in shapes]
+
+
 def resample(line: np.ndarray, spacing_px: float, keep_vertices: bool = False) -> np.ndarray:
     """Evenly spaced points from one end of a line to the other, at most ``spacing_px`` apart."""
     along = np.concatenate([[0], np.cumsum(np.hypot(*np.diff(line, axis=0).T))])

@@ -57,6 +57,7 @@ class Terrain:
                 f"{self.path} holds 8-bit brightness, not heights: predict it, and choose the elevation."
             )
         self.size, self.transform = (raster.box.width, raster.box.height), raster.transform
+        self.has_transform = raster.has_transform
         self._inverse = gdal.InvGeoTransform(self.transform)
         self.centre = self.to_map(np.divide(self.size, 2))
         #: Empty where the raster is not tied to the planet.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from marsdem.analysis.diameters import METRES, diameter_field, parse_diameters
 from marsdem.analysis.measurements import as_rows, coverage_note, free_names, measure
-from marsdem.analysis.shapes import to_shapes
+from marsdem.analysis.shapes import take_y_as_rows, to_shapes
 from marsdem.analysis.tables import write_csv, write_diam
 from marsdem.analysis.terrain import Terrain
 from marsdem.analysis.vectors import read_features, write_geopackage
@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> None:
     check_replaceable([output], arguments.overwrite, [arguments.elevation, arguments.features])
     terrain = Terrain(arguments.elevation, arguments.confidence, arguments.pixel_size)
     source = read_features(arguments.features, terrain, arguments.layer)
-    shapes = to_shapes(terrain, source.geometries, source.wkt)
+    shapes = take_y_as_rows(terrain, to_shapes(terrain, source.geometries, source.wkt))
     as_craters, field, diameters_m = arguments.craters or suffix == ".diam", None, None
     if as_craters and any(shape and shape.kind == "point" for shape in shapes):
         field, metres = diameter_field(source.names, arguments.diameter_field, arguments.diameter_unit)

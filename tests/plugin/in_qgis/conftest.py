@@ -44,9 +44,15 @@ class User:
         loop.exec()
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
+    def is_idle(self):
+        if self.plugin.runner.tasks:
+            return False
+        self.pause()  # The canvas hears of new layers only on the event loop's next turn.
+        return not self.plugin.runner.tasks and not self.canvas.isDrawing()
+
     def wait(self, condition=None, seconds=180):
         """Until the condition holds; by default, until nothing is running or drawing."""
-        condition = condition or (lambda: not self.plugin.runner.tasks and not self.canvas.isDrawing())
+        condition = condition or self.is_idle
         deadline = time.monotonic() + seconds
         self.pause()
         while not (result := condition()):

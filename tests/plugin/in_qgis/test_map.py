@@ -197,12 +197,14 @@ def test_the_profile_marks_doubt_and_reads_in_a_dark_theme(predicted):
     plot.profile.confidence[300:380] = 0.1
     plot.export(predicted.folder / "doubt.svg")
     assert "Confidence under" in (predicted.folder / "doubt.svg").read_text()
+    palette = QApplication.palette()
     QgsApplication.setUITheme("Night Mapping")
     try:
         chart = predicted.look(plot).toImage()
         predicted.picture("dark")
     finally:
         QgsApplication.setUITheme("default")
+        QApplication.setPalette(palette)
     captions = [chart.pixelColor(x, y).lightness() for x in range(30) for y in range(chart.height())]
     assert max(captions) - min(captions) > 150
 

@@ -46,10 +46,11 @@ def test_predict_equals_the_click_and_loads_styled_layers(predicted):
     assert gdal.Open(outputs["ELEVATION"]).ReadAsArray() == pytest.approx(clicked[100:400, 100:400], abs=0.05)
     (loaded,) = user.project.mapLayersByName("Elevation (m)")
     assert loaded.source() == outputs["ELEVATION"] and loaded.renderer().type() == "singlebandpseudocolor"
+    (user.folder / "damaged.onnx").write_text("not a model")
     for change, message in [
         ({"ELEVATION": image.source()}, "is an input"),
         ({"INPUT": loaded}, "is an input"),
-        ({"MODEL_FILE": image.source()}, "sample.tif"),
+        ({"MODEL_FILE": str(user.folder / "damaged.onnx")}, "damaged.onnx"),
     ]:
         with pytest.raises(QgsProcessingException, match=message) as refusal:
             processing.run("marsdem:predict", {**parameters, **change})

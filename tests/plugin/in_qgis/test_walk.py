@@ -128,6 +128,7 @@ def walk(user, image, craters, show):
     user.canvas.setExtent(extent)
     user.press("Figure")
     (designer,) = user.iface.openLayoutDesigners()
+    assert user.layer("Contours") in designer.layout().itemById("map").layers()
     show("designer", designer.window())
     exporter = QgsLayoutExporter(designer.layout())
     assert exporter.exportToPdf(str(user.folder / "figure.pdf"), QgsLayoutExporter.PdfExportSettings()) == 0
