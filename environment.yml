@@ -8,3 +8,4 @@ dependencies:
   - gdal
   - numpy
   - pip
+  - libopenblas  # QGIS links it directly, and PyTorch would swap it for MKL.

@@ -70,10 +70,7 @@ class Ground:
                 crs.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
             pairs = (angular, projected), (projected, angular)
             self._local.transformations = [osr.CoordinateTransformation(*pair) for pair in pairs]
-        try:
-            points = np.array(self._local.transformations[inverse].TransformPoints(np.stack([x.ravel(), y.ravel()], 1)))
-        except RuntimeError:
-            points = np.full((x.size, 2), np.nan)
+        points = _transformed(self._local.transformations[inverse], np.stack([x.ravel(), y.ravel()], 1))
         points[~np.isfinite(points)] = np.nan
         return points[:, 0].reshape(x.shape), points[:, 1].reshape(x.shape)
 
@@ -107,6 +104,16 @@ class Ground:
         north = np.cross(here / self.radius_m, east)
         steps = np.stack([near[0] - near[1], near[2] - near[3]], -1) / (2 * step)
         return np.stack([east, north], -2) @ steps
+
+
+def _transformed(transformation: osr.CoordinateTransformation, points: np.ndarray) -> np.ndarray:
+    """GDAL raises for all the points if one is off the map, so a batch that fails is halved."""
+    try:
+        return np.array(transformation.TransformPoints(points))[:, :2]
+    except RuntimeError:
+        if len(points) == 1:
+            return np.full((1, 2), np.nan)
+        return np.concatenate([_transformed(transformation, half) for half in np.array_split(points, 2)])
 
 
 def _scale_tangent(lat: np.ndarray, factor: float) -> np.ndarray:
