@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 
 # ONNX Runtime's official builds report to Microsoft unless this is set before they load.
 environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")  # It warns of every GeoTIFF tag.
 
 
 def predict(

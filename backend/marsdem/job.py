@@ -28,7 +28,7 @@ from marsdem.layers.product import Product
 from marsdem.layers.terrain_product import TerrainProduct
 from marsdem.models.catalogue import model_file
 from marsdem.models.session import Model
-from marsdem.options import Options
+from marsdem.options import BUNDLED_MODEL, Options
 from marsdem.scene.box import Box
 from marsdem.scene.image import Image
 
@@ -69,6 +69,20 @@ def _check_is_image(image: Image, area: Box) -> None:
         raise MarsDEMError(
             f"{image.label} is a DEM, going by its values: select an image, and give the DEM as the reference."
         )
+
+
+def _open(path: str | os.PathLike[str], options: Options, threads: int) -> tuple[Image, Box, Model]:
+    """The bundled model loads while the image opens. Any other waits for a sound image, as it may mean a download."""
+
+    def load() -> Model:
+        return Model(model_file(options.model), options.device, threads)
+
+    with ThreadPoolExecutor(1) as pool:
+        loading = pool.submit(load).result if options.model == BUNDLED_MODEL else load
+        image = Image(path, options.pixel_size)
+        area = image.area(options.bounds)
+        _check_is_image(image, area)
+        return image, area, loading()
 
 
 def _check_disk(output: Path, stem: str, pixels: int) -> None:
@@ -118,10 +132,9 @@ def run(
     that this very run has made before are then returned as they are, with no pixels counted.
     """
     start, output, tell = time.monotonic(), Path(output).absolute(), listener or (lambda event: None)
-    image = Image(path, options.pixel_size)
-    area, notes, threads = image.area(options.bounds), image.notes, thread_count(options)
-    _check_is_image(image, area)
-    model = Model(model_file(options.model), options.device, threads)
+    threads = thread_count(options)
+    image, area, model = _open(path, options, threads)
+    notes = image.notes
     product: Product
     if model.spec.normalisation == "features":
         from marsdem.layers.patch_product import PatchProduct

@@ -6,6 +6,7 @@ import json
 import shutil
 import time
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -90,8 +91,13 @@ class Draft:
         """Complete every file, then name them."""
         # Finishing rewrites the files' headers, which a kill could leave half done.
         self._journal.unlink(missing_ok=True)
-        for name, file in self._files.items():
-            file.finish([self.done[index][name] for index in sorted(self.done) if self.done[index]], self._wkt)
+        blocks = [self.done[index] for index in sorted(self.done) if self.done[index]]
+
+        def finish(name: str) -> None:
+            self._files[name].finish([block[name] for block in blocks], self._wkt)
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(finish, self._files))
         for name, file in self._files.items():
             for stale in geotiff.sidecar(finals[name]), Path(f"{finals[name]}.ovr"):
                 stale.unlink(missing_ok=True)

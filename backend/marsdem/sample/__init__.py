@@ -29,5 +29,4 @@ def sample_pixels() -> np.ndarray:
     """The image alone. OpenCV reads it, since models are also checked on hosts that lack GDAL."""
     import cv2
 
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # It warns of every GeoTIFF tag.
     return cv2.imdecode(np.fromfile(Path(__file__).with_name(FILES[0]), np.uint8), cv2.IMREAD_GRAYSCALE)

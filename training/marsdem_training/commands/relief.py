@@ -5,8 +5,6 @@ from __future__ import annotations
 import argparse
 from dataclasses import fields
 
-import cv2
-
 from marsdem_training.commands.arguments import DATA_HELP, add_device, add_output, count
 from marsdem_training.relief.recipe import Recipe, train
 from marsdem_training.unet.team import choose_device
@@ -29,6 +27,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # It warns of every GeoTIFF tag.
     recipe = Recipe(**{option.name: getattr(arguments, option.name) for option in fields(Recipe)})
     print(train(recipe, arguments.output, str(choose_device(arguments.device))))
