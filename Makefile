@@ -1,6 +1,6 @@
 PREFIX := $(CURDIR)/.conda
 FETCHED := $(CURDIR)/.tools/bin/micromamba
-CONDA ?= $(firstword $(shell command -v micromamba; command -v mamba; command -v conda) $(FETCHED))
+CONDA ?= $(firstword $(shell command -v micromamba || command -v mamba || command -v conda || true) $(FETCHED))
 IS_CONDA := $(filter conda,$(notdir $(CONDA)))
 RUN := "$(CONDA)" run $(if $(IS_CONDA),--no-capture-output) -p "$(PREFIX)"
 PLATFORM := $(subst Darwin,osx,$(subst Linux,linux,$(shell uname -s)))-$(subst x86_64,64,$(shell uname -m))
