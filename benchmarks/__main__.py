@@ -84,6 +84,7 @@ def heavy(folder: Path) -> Iterator[Row]:
     ]
     for side in 518, 4096:
         yield cli(folder, f"5-block U-Net in {precision}", side, side, "--model", model, repeats=1)
+    yield cli(folder, "5-block U-Net with `--float32`", 4096, 4096, "--model", model, "--float32", repeats=1)
 
 
 def plugin(folder: Path) -> Iterator[Row]:

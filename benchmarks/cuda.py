@@ -19,7 +19,7 @@ from marsdem.models.session import Model
 
 def check(path: Path) -> float:
     """Print a model's agreement with the CPU on an image other than the probe, and return its Mpx/s."""
-    gpu, cpu = Model(path, "cuda"), Model(path, "cpu")
+    gpu, cpu = Model(path, "cuda"), Model(path, "cpu", float32=True)
     item = probe_inputs(gpu.spec)
     item["image"] = item["image"][:, ::-1].copy()
     (found,), (expected,) = gpu.run([item]), cpu.run([item])
@@ -30,7 +30,7 @@ def check(path: Path) -> float:
     gpu.run([item] * 64)
     rate = 64 * item["image"].size / 1e6 / (time.perf_counter() - start)
     print(f"{gpu.spec.name}: {gpu.precision}, batch {gpu.batch}, {rate:.1f} Mpx/s, error over spread {errors}")
-    if max(errors.values()) > 2 * TOLERANCE:
+    if max(errors.values()) > TOLERANCE:
         raise MarsDEMError(f"{gpu.spec.name} differs between CUDA and the CPU.")
     return rate
 

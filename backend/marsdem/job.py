@@ -75,7 +75,7 @@ def _open(path: str | os.PathLike[str], options: Options, threads: int) -> tuple
     """The bundled model loads while the image opens. Any other waits for a sound image, as it may mean a download."""
 
     def load() -> Model:
-        return Model(model_file(options.model), options.device, threads)
+        return Model(model_file(options.model), options.device, threads, options.float32)
 
     with ThreadPoolExecutor(1) as pool:
         loading = pool.submit(load).result if options.model == BUNDLED_MODEL else load

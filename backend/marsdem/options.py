@@ -87,6 +87,9 @@ class Options:
         kind=bool,
     )
     device: str = _option("auto", "Device", "where the model runs", choices=("auto", "cuda", "cpu"))
+    float32: bool = _option(
+        False, "Full precision only", "never run the study's U-Nets in a faster, reduced precision", kind=bool
+    )
     threads: int | None = _option(
         None, "Threads", "how many cores to use; by default all, up to 8", kind=int, limits=(1, 256), metavar="N"
     )

@@ -94,6 +94,7 @@ def test_bfloat16_is_used_only_where_the_model_passes_its_check(tmp_path, monkey
         model.run(inputs)[0]["elevation"], CpuRunner(path.read_bytes()).run(inputs)[0]["elevation"], rtol=0.01
     )
     assert not [name for name in sys.modules if "telemetry" in name and "openvino" in name]
+    assert Model(path, "cpu", float32=True).precision == "float32"
     monkeypatch.setattr(probe, "TOLERANCE", 1e-5)
     assert Model(path, "cpu").precision == "float32"
 

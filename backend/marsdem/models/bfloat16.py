@@ -6,7 +6,20 @@ import sys
 import threading
 from collections.abc import Sequence
 
+import numpy as np
+
 from marsdem.models.runners import Arrays
+
+
+def rounded_kernels(weights: np.ndarray) -> np.ndarray:
+    """Kernels in bfloat16's steps, each tap taking on the last one's rounding. Smooth maps feel only a kernel's sum."""
+    taps = weights.reshape(-1, weights.shape[2] * weights.shape[3]).T.copy()
+    carried = np.zeros_like(taps[0])
+    for tap in taps:
+        carried += tap
+        tap[:] = ((carried.view(np.uint32) + 0x8000) & 0xFFFF0000).view(np.float32)
+        carried -= tap
+    return np.ascontiguousarray(taps.T).reshape(weights.shape)
 
 
 class Bfloat16Runner:
@@ -24,6 +37,10 @@ class Bfloat16Runner:
             raise RuntimeError("this CPU has no bfloat16")
         model = core.read_model(content)
         model.reshape({"image": [1, 1, tile_px, tile_px]})
+        for node in model.get_ordered_ops():
+            if node.get_type_name() == "Convolution":
+                kernels = rounded_kernels(node.input_value(1).get_node().get_data())
+                node.input(1).replace_source_output(openvino.op.Constant(kernels).output(0))
         settings = {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": threads, "ENABLE_CPU_PINNING": False}
         self._model = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "bf16", **settings})
         self._local = threading.local()

@@ -25,7 +25,7 @@ PATCH_BATCH = 4
 class Model:
     """Many threads may call ``run`` at once."""
 
-    def __init__(self, path: Path, device: str = "auto", threads: int = 1) -> None:
+    def __init__(self, path: Path, device: str = "auto", threads: int = 1, float32: bool = False) -> None:
         check_size(path)
         content, self._path = path.read_bytes(), path
         self.sha256 = hashlib.sha256(content).hexdigest()
@@ -34,7 +34,7 @@ class Model:
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise MarsDEMError(f"{path} is not an ONNX model that this runtime can load: export it again.") from error
         self.spec = ModelSpec.from_metadata(self._cpu.session.get_modelmeta().custom_metadata_map, str(path))
-        self._is_heavy = self.spec.normalisation == "patch" and len(content) > HEAVY_MODEL_BYTES
+        self._may_reduce = not float32 and self.spec.normalisation == "patch" and len(content) > HEAVY_MODEL_BYTES
         self._runner: Runner = self._cpu
         self.device, self.precision = "cpu", "float32"
         if self.spec.normalisation == "features":
@@ -48,7 +48,7 @@ class Model:
         self.device, self.device_reason = (
             ("cpu", obstacle) if obstacle else ("cuda", "it gave the CPU's result on a test image")
         )
-        if obstacle and self._is_heavy and find_spec("openvino"):
+        if obstacle and self._may_reduce and find_spec("openvino"):
             from marsdem.models.bfloat16 import Bfloat16Runner
 
             self._adopt(iter([("bfloat16", partial(Bfloat16Runner, content, self.spec.tile_px, threads))]))
@@ -70,7 +70,7 @@ class Model:
                 graph = halved(onnx.load_from_string(content)).SerializeToString()
             return BoundRunner(graph, cuda_provider(is_half, is_tuned), axes, PATCH_BATCH if can_batch else 1)
 
-        for is_half in (True, False) if self._is_heavy else (False,):
+        for is_half in (True, False) if self._may_reduce else (False,):
             for is_tuned in True, False:
                 yield "float16" if is_half else "float32", partial(runner, is_half, is_tuned)
 

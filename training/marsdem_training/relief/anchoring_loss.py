@@ -50,7 +50,7 @@ def summarise(network: ShadingNet, example: Example) -> Summary:
 def _batch(drawn: list[Summary], random: np.random.Generator) -> list[Tensor]:
     """Crops that keep a corner of their scene, with their conditions, true gains and references."""
     full = drawn[0][0].shape[1]
-    shape = [int(min(full, 2 * random.integers(full // 4, int(full * 0.55)))) for _ in range(2)]
+    shape = [min(full, 2 * int(random.integers(full // 4, int(full * 0.55)))) for _ in range(2)]
     items = []
     for maps, (offset, incidence, contrast, gain) in drawn:
         top, left = ((full - extent) * random.integers(2) for extent in shape)
