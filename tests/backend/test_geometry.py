@@ -35,6 +35,7 @@ MAPS = {
     "south polar": (-70, -75, "IAU_2015:49935", 6),
     "no authority code": (30, 20, f"+proj=eqc +lat_ts=20 +lon_0=25 {SPHERE}", 6),
 }
+SIDE_PX = 768
 INNER = np.s_[40:-40, 40:-40]
 
 
@@ -50,7 +51,7 @@ def relabelled(path, srs, transform):
     return path.with_suffix(".vrt")
 
 
-def regridded(source, path, srs, transform, side=520):
+def regridded(source, path, srs, transform, side=1040):
     write(path, np.zeros((side, side), np.uint8), transform, srs, nodata=0)
     gdal.Warp(gdal.Open(str(path), gdal.GA_Update), str(source), resampleAlg="cubic")
     return path
@@ -59,12 +60,12 @@ def regridded(source, path, srs, transform, side=520):
 def variant(kind, folder):
     """The plain image, the same ground in another grid, its place, and how to bring a layer back to a known CRS."""
     lon, lat, srs, size = MAPS.get(kind, (30, 10, "IAU_2015:49910", 6))
-    plain, path = world().write_image(folder / "plain.tif", lon, lat), folder / "other.tif"
+    plain, path = world(SIDE_PX).write_image(folder / "plain.tif", lon, lat), folder / "other.tif"
     if kind == "south-up":
-        regridded(plain, path, local_crs(), (-1152, 6, 0, -1152, 0, 6), 384)
+        regridded(plain, path, local_crs(), (-3 * SIDE_PX, 6, 0, -3 * SIDE_PX, 0, 6), SIDE_PX)
     elif kind == "rotated":
         cos, sin = 6 * np.cos(0.6), 6 * np.sin(0.6)
-        regridded(plain, path, local_crs(), (-260 * (cos + sin), cos, sin, -260 * (sin - cos), sin, -cos))
+        regridded(plain, path, local_crs(), (-520 * (cos + sin), cos, sin, -520 * (sin - cos), sin, -cos))
     else:
         warp(plain, path, srs, xRes=size, yRes=size, dstNodata=0)
     home = gdal.Open(str(path))
@@ -89,13 +90,13 @@ KINDS = [*MAPS, "south-up", "rotated", *RADII, "west-positive"]
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_same_ground_in_another_grid(kind, tmp_path):
     plain, other, place, back = variant(kind, tmp_path)
-    reference = world().write_reference(tmp_path / "reference.tif", *place)
+    reference = world(SIDE_PX).write_reference(tmp_path / "reference.tif", *place)
     expected, found = predict(plain, tmp_path, reference), predict(other, tmp_path, reference)
     assert gdal.Open(str(found["slope"])).GetSpatialRef().IsSame(gdal.Open(str(other)).GetSpatialRef())
     slope, elevation = (on_grid_of(back(found[name]), plain)[INNER] for name in ("slope", "elevation"))
     assert abs(slope.mean() - read(expected["slope"])[INNER].mean()) < 0.5
     assert np.corrcoef(slope.ravel(), read(expected["slope"])[INNER].ravel())[0, 1] > 0.9
-    assert np.abs(elevation - read(expected["elevation"])[INNER]).mean() < 0.2 * world().heights.std()
+    assert np.abs(elevation - read(expected["elevation"])[INNER]).mean() < 0.2 * world(SIDE_PX).heights.std()
 
 
 @pytest.mark.parametrize("kind", KINDS)

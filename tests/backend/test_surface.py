@@ -11,6 +11,8 @@ from worlds import CELL_PX, SUN, bounds_of, centred, local_crs, read, world, wri
 
 import marsdem
 from marsdem.layers import terrain_product
+from marsdem.models.catalogue import model_file
+from marsdem.models.session import Model
 from marsdem.scene.box import Box
 from marsdem.scene.raster import block_means
 from marsdem.scene.resample import resample
@@ -41,12 +43,22 @@ def full(request, scene, model, tmp_path_factory):
 
 
 def test_block_edges_cannot_be_told_from_interiors(full):
-    """No row or column bends or tilts more than the ground does elsewhere."""
-    elevation = read(full[0].layers["elevation"])[8:-8, 8:-8]
+    """Where windows fade, joins fade or blocks meet, rows and columns bend no more and no less than elsewhere."""
+    prediction, options = full
+    spec = Model(model_file(str(options["model"]))).spec
+    is_patch = spec.normalisation == "patch"
+    windows = Axis(SIZE_PX, spec.tile_px, spec.overlap_px, 2 if is_patch else 16, is_patch)
+    is_edge = np.zeros(SIZE_PX, bool)
+    for start in windows.starts[1:]:
+        is_edge[start - 4 : windows.starts[windows.starts < start][-1] + windows.size + 4] = True
+    is_edge[1020:1028] = is_edge[SIZE_PX // 2 - 36 : SIZE_PX // 2 + 36] = True
+    elevation, is_edge = read(prediction.layers["elevation"])[8:-8, 8:-8], is_edge[9:-10]
     for axis in 0, 1:
         bend = np.abs(np.diff(elevation, 2, axis)).mean(1 - axis)
         bend = (bend[1:] + bend[:-1]) / 2
-        assert (ratio := bend / ndimage.median_filter(bend, 41)).min() > 0.7 and ratio.max() < 1.4
+        oddness = np.abs(np.log(bend / ndimage.median_filter(bend, 41)))
+        assert oddness[is_edge].max() < 1.25 * oddness[~is_edge].max()
+        assert bend[is_edge].mean() == pytest.approx(bend[~is_edge].mean(), rel=0.2)
 
 
 def test_a_part_equals_the_whole(full, scene, tmp_path):

@@ -16,6 +16,8 @@ from marsdem.networks.shading import ShadingNet, equalise, up
 from marsdem.reference.spline import CELL_PX, through_any_cells
 
 REACH_PX = 256
+#: With no reference to size it, training leaves relief low: simulated fresh craters get 0.73 of their depth.
+UNANCHORED_GAIN = 1.35
 
 
 def read_shading(network: ShadingNet, image: Tensor, valid: Tensor, sun: Tensor) -> tuple[Cells, Tensor, Tensor]:
@@ -63,6 +65,7 @@ class ReliefNet(nn.Module):
         coarse, fine_gain, log_gain = self.anchoring(cells, Reference(reference, rows, columns), conditions)
         smooth = enlarge(torch.cat([coarse, cells.heights], 1), heights, 4)
         detail = smooth[:, :1] + (heights - smooth[:, 1:]) * up(fine_gain, 4)
+        detail = detail * torch.where(conditions[:, 3:, None, None] > 0, 1.0, UNANCHORED_GAIN)
         # Trust needs relief that stands above its own error, and an error that is small as a slope.
         error = cells.log_error.exp()
         signal = Blur(cells.cover, 3)(power)

@@ -51,7 +51,8 @@ def estimate_azimuth_deg(
     across, down = np.linalg.solve(to_ground, [np.sin(CANDIDATES), np.cos(CANDIDATES)])
     angles = np.arctan2(down, across)
     axis = _texture_axis(scores, valid)
-    belief += min(30 * abs(axis), 6) * np.cos(2 * angles - np.angle(axis))
+    # On simulated scenes a grain of 0.12 is next to worthless, and one of 0.22 is good to 10 degrees.
+    belief += min(400 * abs(axis) ** 3, 10) * np.cos(2 * angles - np.angle(axis))
     if reference is not None and min(reference.shape) >= 32:
         size = reference.shape[::-1]
         brightness = _band(cv2.resize(scores, size, interpolation=cv2.INTER_AREA)).ravel()

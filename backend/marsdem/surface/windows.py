@@ -76,7 +76,8 @@ class WindowRunner:
             patch, positions = self._anchor.patch, self._anchor.positions(box.coarser(CELL_PX))
             is_known, cell_px = patch.is_known(positions), patch.cell_m / pixel_size_m
             # A smooth fill or a far coarser reference would tell the model that the ground is smooth.
-            if is_known.mean() > 0.3 and cell_px < 300:
+            is_seen = cv2.resize(valid.view(np.uint8), is_known.shape[::-1], interpolation=cv2.INTER_NEAREST) > 0
+            if (is_known & is_seen).sum() > 0.3 * is_seen.sum() and cell_px < 300:
                 reference = ReferenceWindow(
                     (patch.heights_m(positions) / pixel_size_m).astype(np.float32), positions, cell_px
                 )
