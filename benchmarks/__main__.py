@@ -90,7 +90,12 @@ def heavy(folder: Path) -> Iterator[Row]:
 def plugin(folder: Path) -> Iterator[Row]:
     command = [sys.executable, "-m", "benchmarks.plugin", *map(str, scene(folder, 2000, 2000))]
     for name, seconds in json.loads(subprocess.check_output(command).splitlines()[-1]).items():
-        yield f"QGIS: {name}", seconds, 2000**2 * any(word in name for word in ("click", "processing")), 0
+        yield (
+            f"QGIS: {name.replace('_', ' ')}",
+            seconds,
+            2000**2 * any(word in name for word in ("click", "processing")),
+            0,
+        )
 
 
 PARTS = {part.__name__: part for part in (predict, large, heavy, plugin)}

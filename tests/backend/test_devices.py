@@ -2,9 +2,11 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from toy_models import heights_model
 from worlds import SUN, read, world
 
@@ -12,10 +14,14 @@ import marsdem
 from marsdem.cli import main
 from marsdem.errors import MarsDEMError
 from marsdem.models import cuda, probe, session
+from marsdem.models.bfloat16 import Bfloat16Runner
 from marsdem.models.catalogue import BUNDLED_FILE
 from marsdem.models.device import cuda_obstacle
-from marsdem.models.runners import CPU, CpuRunner
+from marsdem.models.export import export_checkpoint
+from marsdem.models.preprocess import normalise_patch
+from marsdem.models.runners import CPU
 from marsdem.models.session import Model
+from marsdem.networks import UNet
 
 needs_gpu = pytest.mark.skipif(cuda_obstacle() is not None, reason="no usable NVIDIA GPU")
 needs_no_gpu = pytest.mark.skipif(cuda_obstacle() is None, reason="this machine has a GPU")
@@ -79,24 +85,32 @@ def test_a_batch_is_halved_until_it_fits(tmp_path, monkeypatch):
 
 
 def test_bfloat16_is_used_only_where_the_model_passes_its_check(tmp_path, monkeypatch):
-    from marsdem.models.bfloat16 import Bfloat16Runner
-
-    path = heights_model(tmp_path / "toy.onnx")
-    try:
-        Bfloat16Runner(path.read_bytes(), 518, 1)
-    except (ImportError, RuntimeError) as error:
-        pytest.skip(str(error))
+    if sys.platform != "linux" or "avx512_bf16" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this CPU is not known to have bfloat16")
+    torch.manual_seed(0)
+    network, path = UNet(1, 1, 3, 8), tmp_path / "small.onnx"
+    torch.save({"model_state": network.state_dict()}, tmp_path / "small.pt")
+    export_checkpoint(tmp_path / "small.pt", path)
     monkeypatch.setattr(session, "HEAVY_MODEL_BYTES", 0)
-    model = Model(path, "cpu")
-    inputs = [probe.probe_inputs(model.spec)]
-    assert model.precision == "bfloat16"
-    np.testing.assert_allclose(
-        model.run(inputs)[0]["elevation"], CpuRunner(path.read_bytes()).run(inputs)[0]["elevation"], rtol=0.01
+    exact = Model(path, "cpu", float32=True)
+    inputs = [{"image": normalise_patch(world(768).image[:518, :518])[None]}]
+    expected, found = (
+        exact.run(inputs)[0]["elevation"],
+        Bfloat16Runner(path.read_bytes(), 518, 1).run(inputs)[0]["elevation"],
     )
+    error = np.sqrt(np.mean((found - expected) ** 2)) / expected.std()
+    assert exact.precision == "float32" and 0 < error < 0.05
     assert not [name for name in sys.modules if "telemetry" in name and "openvino" in name]
-    assert Model(path, "cpu", float32=True).precision == "float32"
-    monkeypatch.setattr(probe, "TOLERANCE", 1e-5)
-    assert Model(path, "cpu").precision == "float32"
+    for tolerance, precision in (2 * error, "bfloat16"), (error / 2, "float32"):
+        monkeypatch.setattr(probe, "TOLERANCE", tolerance)
+        assert Model(path, "cpu").precision == precision
+
+
+def test_rounding_that_would_spoil_the_slopes_fails_the_check():
+    heights, noise = world().heights[None] * 5, np.random.default_rng(0).normal(size=(1, 384, 384))
+    assert 0.1 < probe.TOLERANCE * heights.std()
+    assert probe.agrees({"elevation": heights + 0.01 * noise}, {"elevation": heights}, 6)
+    assert not probe.agrees({"elevation": heights + 0.1 * noise}, {"elevation": heights}, 6)
 
 
 @pytest.mark.parametrize(

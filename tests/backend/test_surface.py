@@ -1,5 +1,7 @@
 """Blocks join without seams, and no extent, order or thread count changes the result."""
 
+import gc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -205,3 +207,14 @@ def test_resampling_keeps_a_plane(scale, shear):
     sheared = at + shear * at[:, None]
     found = resample((2 * columns + 3 * rows[:, None]).astype(np.float32), box, sheared, at)
     np.testing.assert_allclose(found, 2 * sheared + 3 * at[:, None], atol=1e-3)
+
+
+def test_a_finished_run_frees_its_model_at_once(tmp_path):
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(thing) is Model for thing in gc.get_objects())
+        marsdem.predict(world().write_image(tmp_path / "a.tif"), tmp_path, reference="none")
+        assert sum(type(thing) is Model for thing in gc.get_objects()) == before
+    finally:
+        gc.enable()

@@ -12,6 +12,8 @@ from marsdem.sample import sample_pixels
 
 #: The largest RMS error allowed, as a share of each output's own spread: for heights, of the relief.
 TOLERANCE = 0.01
+#: Rounding is rough from pixel to pixel, so it could pass that limit and still spoil the slopes.
+SLOPE_TOLERANCE_DEG = 0.25
 
 
 def probe_inputs(spec: ModelSpec) -> Arrays:
@@ -24,9 +26,15 @@ def probe_inputs(spec: ModelSpec) -> Arrays:
     return window_inputs(standardise(pixels, valid)[0], valid, Octant.of(285), 56, 0, None)
 
 
-def agrees(found: Arrays, expected: Arrays) -> bool:
-    """Whether every output is within the tolerance."""
-    return all(
-        (found[name] - values).std() <= TOLERANCE * values.std() >= abs((found[name] - values).mean())
-        for name, values in expected.items()
-    )
+def agrees(found: Arrays, expected: Arrays, pixel_size_m: float) -> bool:
+    """Whether every output, and the slope of the elevation, is within its tolerance."""
+    errors = {name: found[name] - values for name, values in expected.items()}
+    if "elevation" in errors:
+        tilts = np.degrees(np.gradient(errors["elevation"][0], pixel_size_m))
+        if not _rms(tilts) <= SLOPE_TOLERANCE_DEG:
+            return False
+    return all(_rms(errors[name]) <= TOLERANCE * values.std() for name, values in expected.items())
+
+
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(values * values)))

@@ -90,7 +90,7 @@ class Model:
         inputs, cause = probe_inputs(self.spec), ""
         for precision, make in candidates:
             try:
-                if agrees((runner := make()).run([inputs])[0], self._expected(inputs)):
+                if agrees((runner := make()).run([inputs])[0], self._expected(inputs), self.spec.pixel_size_m):
                     self._runner, self.precision = runner, precision
                     return None
                 cause = "its result differed from the CPU's"

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from typing import Optional
+from typing import Any, Optional
 
 import numpy as np
 
@@ -83,7 +84,9 @@ class Mosaic:
     """Computes each tile once while it stays among the most recently used, whichever thread asks."""
 
     def __init__(self, lattice: Lattice, compute: Callable[[Sequence[Key]], list[Tile]], batch: int = 1) -> None:
-        self.lattice, self._compute, self._batch = lattice, compute, batch
+        """``compute`` is a method of the mosaic's owner. It is held weakly, or each run's memory would outlive it."""
+        self.lattice, self._batch = lattice, batch
+        self._compute: Any = weakref.WeakMethod(compute)
         self.capacity = 16
         self._tiles: OrderedDict[Key, Future[Tile]] = OrderedDict()
         self._lock = threading.Lock()
@@ -105,7 +108,7 @@ class Mosaic:
                 while len(self._tiles) > max(self.capacity, len(keys)):
                     self._tiles.popitem(last=False)
             try:
-                for key, tile in zip(claimed, self._compute(claimed) if claimed else ()):
+                for key, tile in zip(claimed, self._compute()(claimed) if claimed else ()):
                     futures[key].set_result(tile)
             except BaseException as error:
                 for key in claimed:
