@@ -108,7 +108,7 @@ def test_bfloat16_is_used_only_where_the_model_passes_its_check(tmp_path, monkey
 
 def test_rounding_that_would_spoil_the_slopes_fails_the_check():
     heights, noise = world().heights[None] * 5, np.random.default_rng(0).normal(size=(1, 384, 384))
-    assert 0.1 < probe.TOLERANCE * heights.std()
+    assert probe.TOLERANCE * heights.std() > 0.1
     assert probe.agrees({"elevation": heights + 0.01 * noise}, {"elevation": heights}, 6)
     assert not probe.agrees({"elevation": heights + 0.1 * noise}, {"elevation": heights}, 6)
 
