@@ -19,7 +19,9 @@ def _with_slope(field: np.ndarray, rms_slope: float) -> np.ndarray:
 def _distance_px(inside: np.ndarray) -> np.ndarray:
     if inside.all():
         return np.zeros(inside.shape, np.float32)
-    return cv2.distanceTransform(inside.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    distance = cv2.distanceTransform(inside.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    # OpenCV's last bit depends on where the array lies in memory, and squared distances are whole numbers.
+    return np.sqrt(np.rint(distance * distance))
 
 
 def plains(canvas: Canvas, ruggedness: float) -> None:

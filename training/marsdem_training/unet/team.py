@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -104,5 +105,8 @@ def joined(device_name: str) -> Iterator[Team]:
     distributed.init_process_group("nccl" if device.type == "cuda" and distributed.is_nccl_available() else "gloo")
     try:
         yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        # A wrapped network that outlived the group would keep its threads running into the exit, which aborts.
+        gc.collect()
+        distributed.barrier()
     finally:
         distributed.destroy_process_group()
