@@ -21,7 +21,7 @@ from .text import tr
 #: Written into the zip from pyproject.toml.
 REQUIREMENTS = FOLDER / "requirements"
 #: Approximate downloads. ``cpu`` and ``cuda`` are two builds of one runtime; the rest are pyproject's extras.
-DOWNLOAD_MB = {"cpu": 110, "cuda": 2000, "export": 300, "forest": 80, "report": 40}
+DOWNLOAD_MB = {"cpu": 110, "cuda": 2000, "export": 360, "forest": 80, "report": 40}
 #: The default index has only PyTorch's CUDA build for Linux. pip carries on without this one if it is out of reach.
 TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 CUDA_13_DRIVER, CUDA_13_CAPABILITY = 580, 7.5
