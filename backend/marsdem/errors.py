@@ -15,3 +15,8 @@ class MissingExtraError(MarsDEMError):
 
     def __str__(self) -> str:
         return f'{self.purpose} needs more packages: run pip install ".[{self.extra}]" in the MarsDEM folder.'
+
+
+def cause_of(error: BaseException) -> str:
+    """A library's error as a phrase that fits inside one of ours."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(". ")

@@ -19,9 +19,9 @@ from marsdem.analysis.compare_report import Preview, write_report
 from marsdem.analysis.page import new_figure
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
-from marsdem.files import check_replaceable, publish, publishing
+from marsdem.files import check_replaceable, publishing
 from marsdem.layers.derive import slope_deg
-from marsdem.layers.geotiff import OPTIONS, sidecar
+from marsdem.layers.geotiff import OPTIONS, publish_sidecar
 from marsdem.reference.remote import URLS
 from marsdem.scene.box import Box
 
@@ -77,9 +77,7 @@ def compare(
             spool.seek(0)
             scores = job.score(spool, draft, on_progress)
         write_report(report_draft, grid, scores, job.preview, job.reference)
-        sidecar(difference).unlink(missing_ok=True)
-        if sidecar(draft).exists():
-            publish(sidecar(draft), sidecar(difference))
+        publish_sidecar(draft, difference)
     return Comparison(scores, difference, report)
 
 

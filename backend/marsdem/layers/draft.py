@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
-from marsdem.errors import MarsDEMError
+from marsdem.errors import MarsDEMError, cause_of
 from marsdem.files import publish, publishing
 from marsdem.layers import geotiff
 from marsdem.layers.geotiff import LayerFile, Moments
@@ -36,37 +36,42 @@ class Draft:
         self._files: dict[str, LayerFile] = {}
         paths = {name: folder / f"{name}.tif" for name in product.names}
         with suppress(OSError, RuntimeError, ValueError):  # Nothing to resume, or nothing usable.
-            done = {int(index): moments for index, moments in json.loads(self._journal.read_text()).items()}
-            files, (left, top) = (
-                {name: LayerFile(path) for name, path in paths.items()},
-                (product.box.left, product.box.top),
-            )
-            self._files, self.done = (
-                files,
-                {
-                    index: layers
-                    for index, layers in done.items()
-                    if all(files[name].holds(product.blocks[index].moved(-left, -top), layers[name]) for name in layers)
-                },
-            )
+            self._resume(paths)
         if not self._files:
             for path in folder.iterdir():
                 if path.name != "lock":
                     path.unlink()
-            x, y = apply_transform(product.transform, product.box.left, product.box.top)
-            transform = (float(x), *product.transform[1:3], float(y), *product.transform[4:])
-            is_placed = image.has_transform or transform != NO_TRANSFORM
-            for name, path in paths.items():
-                created = geotiff.create(path, name, product.box, transform if is_placed else None, image.wkt, tags)
-                self._files[name] = LayerFile(path, created)
+            self._create(paths, image, tags)
         self._saved_at = time.monotonic()
+
+    def _resume(self, paths: Mapping[str, Path]) -> None:
+        """Reopen the files, and keep the journal's blocks that read back as they were written."""
+        journal = json.loads(self._journal.read_text())
+        files, done = {name: LayerFile(path) for name, path in paths.items()}, {}
+        for index, layers in journal.items():
+            place = self._in_file(self._product.blocks[int(index)])
+            if all(files[name].holds(place, moments) for name, moments in layers.items()):
+                done[int(index)] = layers
+        self._files, self.done = files, done
+
+    def _create(self, paths: Mapping[str, Path], image: Image, tags: Mapping[str, str]) -> None:
+        product = self._product
+        x, y = apply_transform(product.transform, product.box.left, product.box.top)
+        transform = (float(x), *product.transform[1:3], float(y), *product.transform[4:])
+        is_placed = image.has_transform or transform != NO_TRANSFORM
+        for name, path in paths.items():
+            created = geotiff.create(path, name, product.box, transform if is_placed else None, image.wkt, tags)
+            self._files[name] = LayerFile(path, created)
+
+    def _in_file(self, block: Box) -> Box:
+        return block.moved(-self._product.box.left, -self._product.box.top)
 
     def write(self, block: Box, layers: Mapping[str, np.ndarray]) -> dict[str, Moments]:
         """Write a block of every layer. Any thread may."""
-        moments = {}
+        moments, place = {}, self._in_file(block)
         for name, values in layers.items():
             values = np.ascontiguousarray(values)
-            self._files[name].write(values, block.left - self._product.box.left, block.top - self._product.box.top)
+            self._files[name].write(values, place.left, place.top)
             moments[name] = geotiff.moments(values)
         return moments
 
@@ -99,10 +104,8 @@ class Draft:
         with ThreadPoolExecutor() as pool:
             list(pool.map(finish, self._files))
         for name, file in self._files.items():
-            for stale in geotiff.sidecar(finals[name]), Path(f"{finals[name]}.ovr"):
-                stale.unlink(missing_ok=True)
-            if geotiff.sidecar(file.path).exists():
-                publish(geotiff.sidecar(file.path), geotiff.sidecar(finals[name]))
+            Path(f"{finals[name]}.ovr").unlink(missing_ok=True)
+            geotiff.publish_sidecar(file.path, finals[name])
             publish(file.path, finals[name])
 
     def close(self) -> None:
@@ -134,7 +137,7 @@ def drafting(output: Path, product: Product, image: Image, tags: Mapping[str, st
         keep = any(folder.glob("*.json"))
         raise
     except (RuntimeError, OSError) as error:
-        cause = str(error).splitlines()[0].rstrip(". ")
+        cause = cause_of(error)
         raise MarsDEMError(
             f"The layers could not be written in {output} ({cause}): free some disk, or choose another folder."
         ) from error

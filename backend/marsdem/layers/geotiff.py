@@ -10,14 +10,16 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal, osr
 
+from marsdem.files import publish
 from marsdem.layers.product import LAYERS
 from marsdem.scene.box import Box
-from marsdem.scene.raster import block_means
+from marsdem.scene.raster import block_means, configured
 
 TILE_PX = 256
 #: The first overview. One at half size would add a quarter to the time and the disk, for little.
 OVERVIEW = 4
 OPTIONS = ["TILED=YES", "COMPRESS=ZSTD", "ZSTD_LEVEL=1", "SPARSE_OK=TRUE", "BIGTIFF=IF_SAFER"]
+OVERVIEW_OPTIONS = {"GDAL_TIFF_OVR_BLOCKSIZE": str(TILE_PX), "SPARSE_OK_OVERVIEW": "ON", "ZSTD_LEVEL_OVERVIEW": "1"}
 SAME_CRS = ["IGNORE_DATA_AXIS_TO_SRS_AXIS_MAPPING=YES"]
 #: Count, sum, sum of squares, minimum and maximum.
 Moments = list[float]
@@ -46,6 +48,13 @@ def sidecar(path: Path) -> Path:
     return path.with_name(path.name + ".aux.xml")
 
 
+def publish_sidecar(finished: Path, final: Path) -> None:
+    """Give ``final`` the finished file's sidecar, or none: an earlier file's would override the new CRS."""
+    sidecar(final).unlink(missing_ok=True)
+    if sidecar(finished).exists():
+        publish(sidecar(finished), sidecar(final))
+
+
 def create(
     path: Path, name: str, box: Box, transform: Sequence[float] | None, wkt: str, tags: Mapping[str, str]
 ) -> gdal.Dataset:
@@ -66,15 +75,8 @@ def create(
     band.SetDescription("Relative elevation" if is_relative else description)
     if max(box.shape) > TILE_PX and not name.startswith("patch"):
         levels = [OVERVIEW * 2**n for n in range(12) if n == 0 or max(box.shape) > OVERVIEW * 2**n * TILE_PX / 2]
-        for key, value in (
-            ("GDAL_TIFF_OVR_BLOCKSIZE", str(TILE_PX)),
-            ("SPARSE_OK_OVERVIEW", "ON"),
-            ("ZSTD_LEVEL_OVERVIEW", "1"),
-        ):
-            gdal.SetThreadLocalConfigOption(key, value)
-        dataset.BuildOverviews("NONE", levels)
-        for key in ("GDAL_TIFF_OVR_BLOCKSIZE", "SPARSE_OK_OVERVIEW", "ZSTD_LEVEL_OVERVIEW"):
-            gdal.SetThreadLocalConfigOption(key, None)
+        with configured(OVERVIEW_OPTIONS):
+            dataset.BuildOverviews("NONE", levels)
     return dataset
 
 

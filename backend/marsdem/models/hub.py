@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from marsdem.errors import MarsDEMError, MissingExtraError
+from marsdem.errors import MarsDEMError, MissingExtraError, cause_of
 from marsdem.files import cache_folder, is_offline, publish
 from marsdem.models.published import PUBLISHED, REPOSITORY, PublishedModel
 from marsdem.models.spec import check_size
@@ -54,7 +54,7 @@ def _contacting(subject: str) -> Iterator[None]:
     except ImportError as error:
         raise MissingExtraError("export", f"Downloading {subject}") from error
     except Exception as error:  # The hub's client raises from a different HTTP library in each major version.
-        cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+        cause = cause_of(error)
         raise MarsDEMError(
             f"{subject} could not be downloaded from the Hugging Face hub ({cause}): "
             "check the connection and any proxy, then try again."

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from marsdem.errors import MarsDEMError
+from marsdem.errors import MarsDEMError, cause_of
 from marsdem.files import cache_folder, publishing
 from marsdem.models.device import INSTALL_LIBRARIES, cuda_obstacle
 from marsdem.models.runners import Arrays, CpuRunner, Runner
@@ -95,7 +95,7 @@ class Model:
                     return None
                 cause = "its result differed from the CPU's"
             except Exception as error:
-                cause = (str(error).splitlines() or [type(error).__name__])[0][:200]
+                cause = cause_of(error)[:200]
         return f"a test run on the GPU failed ({cause}): free its memory, or {INSTALL_LIBRARIES}"
 
     @property

@@ -14,10 +14,11 @@ from typing import TypeVar
 import numpy as np
 from osgeo import gdal
 
-from marsdem.errors import MarsDEMError
+from marsdem.errors import MarsDEMError, cause_of
 from marsdem.files import cache_folder, is_offline, publishing
 from marsdem.scene.box import Box
 from marsdem.scene.ground import Ground
+from marsdem.scene.raster import configured
 
 HOST = "https://planetarymaps.usgs.gov/mosaic/"
 URLS = {
@@ -28,7 +29,7 @@ CHUNK_ROWS = 16
 CACHE_LIMIT_MB = 1000
 ATTEMPTS = 3
 #: No further attempt starts after this long, so a dead network is reported within seconds.
-PATIENCE_S = 4.0
+HEADER_PATIENCE_S, ROWS_PATIENCE_S = 4.0, 20.0
 HTTP_OPTIONS = {
     "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
     "GDAL_HTTP_CONNECTTIMEOUT": "4",
@@ -54,7 +55,7 @@ class RemoteDem:
         path = cache_folder("references") / f"{self._prefix}.json"
         if not path.exists():
             with publishing(path) as draft:
-                draft.write_text(json.dumps(self._fetch(_header)))
+                draft.write_text(json.dumps(self._fetch(_header, HEADER_PATIENCE_S)))
         header = json.loads(path.read_text())
         self.transform, self.box = tuple(header["transform"]), Box(0, 0, *header["size"])
         self.ground: Ground | None = Ground(header["wkt"], self.label)
@@ -63,24 +64,23 @@ class RemoteDem:
     def identity(self) -> list[object]:
         return [self._url]
 
-    def _fetch(self, take: Callable[[gdal.Dataset], Result]) -> Result:
+    def _fetch(self, take: Callable[[gdal.Dataset], Result], patience_s: float) -> Result:
         cause, start = "MARSDEM_OFFLINE is set", time.monotonic()
         for attempt in range(0 if is_offline() else ATTEMPTS):
             time.sleep(0.2 * attempt)
             gdal.PushErrorHandler("CPLQuietErrorHandler")
-            for key, value in HTTP_OPTIONS.items():
-                gdal.SetThreadLocalConfigOption(key, os.environ.get(key, value))
             try:
-                self._dataset = self._dataset or gdal.OpenEx(f"/vsicurl/{self._url}", gdal.OF_VERBOSE_ERROR, ["GTiff"])
-                return take(self._dataset)
+                with configured({key: os.environ.get(key, value) for key, value in HTTP_OPTIONS.items()}):
+                    self._dataset = self._dataset or gdal.OpenEx(
+                        f"/vsicurl/{self._url}", gdal.OF_VERBOSE_ERROR, ["GTiff"]
+                    )
+                    return take(self._dataset)
             except RuntimeError as error:
-                cause, self._dataset = str(error).splitlines()[0].rstrip(". "), None
+                cause, self._dataset = cause_of(error), None
                 gdal.VSICurlClearCache()  # It remembers failures too.
             finally:
                 gdal.PopErrorHandler()
-                for key in HTTP_OPTIONS:
-                    gdal.SetThreadLocalConfigOption(key, None)
-            if self._dataset is None and time.monotonic() - start > PATIENCE_S * (1 + 4 * hasattr(self, "box")):
+            if time.monotonic() - start > patience_s:
                 break
         raise UnreachableError(
             f"{self.label} could not be fetched ({cause}): check the network, or give a local DEM as the reference."
@@ -94,7 +94,8 @@ class RemoteDem:
             return rows
         # GDAL fails on a strip that arrives short, so only whole rows reach the cache.
         rows = self._fetch(
-            lambda dataset: dataset.GetRasterBand(1).ReadAsArray(0, chunk.top, chunk.width, chunk.height)
+            lambda dataset: dataset.GetRasterBand(1).ReadAsArray(0, chunk.top, chunk.width, chunk.height),
+            ROWS_PATIENCE_S,
         )
         with publishing(path) as draft:
             np.save(draft, rows)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from osgeo import gdal
 
-from marsdem.errors import MarsDEMError
+from marsdem.errors import MarsDEMError, cause_of
 from marsdem.scene.box import Box
 from marsdem.scene.ground import Ground, apply_transform
 
@@ -32,10 +32,22 @@ def reading(name: str) -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        cause = str(error).splitlines()[0].rstrip(". ")
+        cause = cause_of(error)
         raise MarsDEMError(f"{name} cannot be read as a raster ({cause}): fetch or export it again.") from error
     finally:
         gdal.PopErrorHandler()
+
+
+@contextmanager
+def configured(options: Mapping[str, str]) -> Iterator[None]:
+    """GDAL's configuration options, for this thread and this block only."""
+    for key, value in options.items():
+        gdal.SetThreadLocalConfigOption(key, value)
+    try:
+        yield
+    finally:
+        for key in options:
+            gdal.SetThreadLocalConfigOption(key, None)
 
 
 def gdal_name(path: str | os.PathLike[str]) -> str:
