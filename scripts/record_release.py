@@ -1,0 +1,104 @@
+"""Record what a release stores, as test fixtures: ``python -m scripts.record_release COMMIT VERSION``.
+
+That commit's own code makes the files, from simulated ground, in ``tests/releases/VERSION``. Every later release must
+open them whole.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+#: The files keep the paths that they were made under, so this one names no user.
+STAGE = Path(tempfile.gettempdir(), "marsdem-release")
+#: Columns and rows (left, top, width, height) around one crater of the sample.
+SCENE_WINDOW = (642, 181, 160, 160)
+PIXEL_M = 6
+#: What is drawn with each button, in the scene's columns and rows.
+DRAWINGS = {
+    "Crater": [(136, 80), (80, 24), (24, 80)],
+    "Unit": [(8, 130), (60, 135), (50, 155), (8, 155)],
+    "Line": [(10, 80), (150, 80)],
+    "Point": [(80, 80)],
+}
+TINY_UNET = ["--epochs=1", "--blocks=2", "--base-channels=2", "--batch-size=4"]
+
+
+def inside_qgis() -> None:
+    """Predict, draw one feature of each kind and save the project, as the release's own test user."""
+    from osgeo import gdal
+    from qgis.core import QgsSettings
+    from qgis.gui import QgsAttributeDialog
+
+    from marsdem.sample import write_sample
+
+    folder = STAGE / "stored"
+    user = runpy.run_path(str(STAGE / "source/tests/plugin/in_qgis/conftest.py"))["User"](folder)
+    sample, reference = write_sample(STAGE / "sample")
+    gdal.Translate(str(folder / "scene.tif"), str(sample), srcWin=SCENE_WINDOW, creationOptions=["COMPRESS=DEFLATE"])
+    shutil.copy(reference, folder / "reference.tif")
+    QgsSettings().setValue("marsdem/output", str(folder / "MarsDEM"))
+    image = user.open(folder / "scene.tif")
+    image.setCustomProperty("marsdem/options", json.dumps({"reference": str(folder / "reference.tif")}))
+    user.choose("predict")
+    user.choose("annotate")
+    left = image.extent().xMinimum()
+    top = image.extent().yMaximum()
+    for button, pixels in DRAWINGS.items():
+        user.press(button)
+        points = [(left + column * PIXEL_M, top - row * PIXEL_M) for column, row in pixels]
+        user.click_map(*points, finish=button in ("Unit", "Line"))
+        if button != "Crater":
+            form = user.dialog(QgsAttributeDialog)
+            form.attributeForm().changeAttribute("label", f"{button} é")
+            form.attributeForm().changeAttribute("landform", "other")
+            form.attributeForm().changeAttribute("notes", "Two\nlines")
+            form.accept()
+    user.press("Save")
+    user.project.write(str(folder / "project.qgz"))
+    user.iface.newProject(False)  # This closes the GeoPackage, which empties its write-ahead log.
+
+
+def record(commit: str, destination: Path) -> None:
+    """Run a commit's commands and plugin, and keep what they write."""
+    source = STAGE / "source"
+    stored = STAGE / "stored"
+    shutil.rmtree(STAGE, ignore_errors=True)
+    source.mkdir(parents=True)
+    stored.mkdir()
+    subprocess.run(["git", "archive", "-o", STAGE / "source.tar", commit], cwd=ROOT, check=True)
+    shutil.unpack_archive(STAGE / "source.tar", source)
+    search_path = [str(source / "backend"), str(source / "training"), os.environ.get("PYTHONPATH", "")]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(search_path), "MARSDEM_OFFLINE": "1"}
+
+    def python(*words: object) -> None:
+        subprocess.run([sys.executable, *map(str, words)], cwd=source, env=environment, check=True)
+
+    session = (
+        "import sys, pathlib, scripts.qgis_session as s; print(s.run_in_qgis(*map(pathlib.Path, sys.argv[1:]), {}))"
+    )
+    python("-c", session, Path(__file__).resolve(), STAGE / "profile")
+    patches = STAGE / "patches"
+    python("-m", "marsdem_training", "simulate", "-o", patches, "--train=8", "--validation=4", "--patch-px=64")
+    python("-m", "marsdem_training", "train", "multitask-3block", patches, "-o", STAGE / "run", *TINY_UNET)
+    shutil.copy(STAGE / "run/best.pt", stored / "unet.pt")
+    python("-m", "marsdem", "export", stored / "unet.pt", "-o", stored / "unet.onnx")
+    predict = ["-m", "marsdem", "predict", stored / "scene.tif", "--reference=none"]
+    python(*predict, "-o", stored / "unet", "--model", stored / "unet.onnx")
+    shutil.copytree(stored, destination, ignore=shutil.ignore_patterns("*-wal", "*-shm"))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("commit")
+    parser.add_argument("version")
+    arguments = parser.parse_args()
+    record(arguments.commit, ROOT / "tests/releases" / arguments.version)
