@@ -22,6 +22,7 @@ lint: .conda/.development
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+	$(RUN) lint-imports
 	$(RUN) bandit -q -r backend marsdem_plugin
 
 bench: .conda/.development

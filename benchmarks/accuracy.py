@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 import marsdem
+from marsdem.geo.cells import cell_means
 from marsdem.options import BUNDLED_MODEL
-from marsdem.scene.raster import block_means
 
 DATA = Path(os.environ.get("MARSDEM_TEST_DATA", "../shared"))
 CELL_PX = 16
@@ -22,8 +22,8 @@ CELL_PX = 16
 
 def error_by_confidence(elevation: np.ndarray, truth: np.ndarray, confidence: np.ndarray) -> dict[str, object]:
     """Slope errors over 48 m, in cells sorted into quarters by confidence, the least confident first."""
-    error, true = (np.hypot(*np.gradient(block_means(z, 4), 24.0)) for z in (elevation - truth, truth))
-    error, true, trust = block_means(error, 4), block_means(true, 4), block_means(confidence, CELL_PX)
+    error, true = (np.hypot(*np.gradient(cell_means(z, 4), 24.0)) for z in (elevation - truth, truth))
+    error, true, trust = cell_means(error, 4), cell_means(true, 4), cell_means(confidence, CELL_PX)
     known = np.isfinite(error + trust)
     quarters = np.array_split(np.argsort(trust[known]), 4)
     return {

@@ -12,9 +12,9 @@ import torch
 
 from benchmarks.networks import five_block, pytorch_mpx_per_s
 from marsdem.errors import MarsDEMError
-from marsdem.models.catalogue import BUNDLED_FILE
-from marsdem.models.probe import TOLERANCE, probe_inputs
-from marsdem.models.session import Model
+from marsdem.models.runtime.model import Model
+from marsdem.models.runtime.probe import TOLERANCE, probe_inputs
+from marsdem.models.store.catalogue import BUNDLED_FILE
 
 
 def check(path: Path) -> float:

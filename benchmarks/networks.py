@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from marsdem.models.export import export_checkpoint
+from marsdem.export.onnx_file import export_checkpoint
 from marsdem.models.preprocess import PATCH_PX, normalise_patch
 from marsdem.networks import UNet
 from marsdem_training.data import Patch

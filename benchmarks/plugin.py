@@ -56,8 +56,8 @@ def _write_tile(elevation: str, folder: Path) -> Path:
 
     Writing all of it would take many gigabytes, so only its first 4096 px and its small overviews hold data.
     """
+    from marsdem.geo.box import Box
     from marsdem.layers import geotiff
-    from marsdem.scene.box import Box
 
     for name in ("elevation", "slope", "roughness", "confidence"):
         source, path = gdal.Open(elevation.replace("_elevation.tif", f"_{name}.tif")), folder / f"tile_{name}.tif"
@@ -84,8 +84,10 @@ def inside_qgis() -> None:
     from qgis.PyQt.QtCore import QEventLoop, QTimer
     from qgis.utils import iface, plugins
 
-    from marsdem_plugin import engine, preferences, results
     from marsdem_plugin.annotation import layers
+    from marsdem_plugin.child import engine
+    from marsdem_plugin.predict import preferences
+    from marsdem_plugin.project import results
 
     (path, reference), folder = json.loads(os.environ["MARSDEM_BENCHMARK"]), Path.home()
     plugin, project, times = plugins["marsdem_plugin"].interface, QgsProject.instance(), {}

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal, osr
 
-from marsdem.scene.raster import block_means
+from marsdem.geo.cells import cell_means
 from marsdem_training.simulator import SimulatedScene, simulate
 
 SEED_PX, CELL_PX, DEGREE_M = 2048, 64, 59274.7
@@ -47,7 +47,7 @@ def scene(folder: Path, width: int, height: int, latitude: float = 2.5, compress
         for top in range(0, height, 1024):
             dataset.GetRasterBand(1).WriteArray(grey[rows[top : top + 1024]][:, columns], 0, top)
         cells = np.ix_(*(_mirrored(extent // CELL_PX + 1, SEED_PX // CELL_PX) for extent in (height, width)))
-        heights = block_means(_seed().elevation_m, CELL_PX)[cells]
+        heights = cell_means(_seed().elevation_m, CELL_PX)[cells]
         dataset = _create(reference, heights.shape, gdal.GDT_Float32, 6 * CELL_PX, latitude, [])
         dataset.GetRasterBand(1).WriteArray(heights)
     return image, reference

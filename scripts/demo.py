@@ -48,7 +48,8 @@ def preview(panels: list[list[QgsMapLayer]]) -> QImage:
 
 def demonstrate(folder: Path) -> None:
     """Write everything in ``folder``, replacing an earlier demo."""
-    from marsdem_plugin import engine, results  # isort: skip (it puts the backend on the path)
+    from marsdem_plugin.child import engine
+    from marsdem_plugin.project import results  # isort: skip (it puts the backend on the path)
 
     from marsdem.options import Options
     from marsdem.sample import FILES, write_sample

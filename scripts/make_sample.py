@@ -8,7 +8,7 @@ import numpy as np
 from osgeo import gdal, osr
 
 import marsdem.sample
-from marsdem.scene.raster import block_means
+from marsdem.geo.cells import cell_means
 from marsdem_training.simulator import camera, landforms
 from marsdem_training.simulator.albedo import add_albedo
 from marsdem_training.simulator.canvas import Canvas
@@ -45,7 +45,7 @@ def main() -> None:
     image_path, reference_path = (Path(marsdem.sample.__file__).with_name(name) for name in marsdem.sample.FILES)
     sun = {"SUN_AZIMUTH": f"{AZIMUTH_DEG:g}", "INCIDENCE": f"{INCIDENCE_DEG:g}"}
     write(image_path, np.clip(image * 130, 1, 255).astype(np.uint8), PIXEL_M, sun)
-    write(reference_path, block_means(canvas.height * PIXEL_M, CELL_PX) + LEVEL_M, PIXEL_M * CELL_PX, {})
+    write(reference_path, cell_means(canvas.height * PIXEL_M, CELL_PX) + LEVEL_M, PIXEL_M * CELL_PX, {})
 
 
 if __name__ == "__main__":

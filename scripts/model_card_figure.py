@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import marsdem
-from marsdem.scene.raster import Raster
+from marsdem.rasters.raster import Raster
 from marsdem_training.simulator import camera, landforms
 from marsdem_training.simulator.canvas import Canvas, step
 from marsdem_training.simulator.craters import add_crater, add_craters

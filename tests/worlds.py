@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from osgeo import gdal, gdal_array, osr
 
-from marsdem.scene.raster import block_means
+from marsdem.geo.cells import cell_means
 from marsdem_training.simulator import camera, landforms
 from marsdem_training.simulator.canvas import Canvas
 from marsdem_training.simulator.craters import add_craters
@@ -61,7 +61,7 @@ class World:
         return write(path, values, centred(self.image.shape), local_crs(lon, lat), **details)
 
     def write_reference(self, path, lon=30, lat=10):
-        coarse = block_means(self.heights, CELL_PX)
+        coarse = cell_means(self.heights, CELL_PX)
         return write(path, coarse, centred(coarse.shape, 6.0 * CELL_PX), local_crs(lon, lat))
 
 

@@ -6,7 +6,7 @@ from os import PathLike, environ
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from marsdem.job import Listener, Prediction
+    from marsdem.prediction.job import Listener, Prediction
 
 __version__ = "0.1.0"
 
@@ -33,7 +33,7 @@ def predict(
         marsdem.errors.MarsDEMError: With one sentence that gives the cause and the fix.
     """
     # QGIS imports this package, and must not load ONNX Runtime or OpenCV with it.
-    from marsdem.job import run
     from marsdem.options import Options
+    from marsdem.prediction.job import run
 
     return run(image, output, Options(**options), on_event)

@@ -17,9 +17,10 @@ from qgis.PyQt.QtGui import QIcon
 
 from marsdem.errors import MarsDEMError
 
-from .. import ICON, results, styles
-from ..process import Cancelled
-from ..sources import gdal_path
+from .. import ICON
+from ..child.process import Cancelled
+from ..project import results, styles
+from ..project.layer_files import gdal_path
 
 Values = dict[str, Any]
 

@@ -18,7 +18,8 @@ from qgis.core import (
 
 from marsdem.files import check_replaceable, publishing
 
-from .. import engine, styles
+from ..child import engine
+from ..project import styles
 from ..text import tr
 from .base import Algorithm, Values
 from .predict import check_geotiff, deliver

@@ -12,9 +12,9 @@ from qgis.core import (
     QgsProcessingParameterFileDestination,
 )
 
-from marsdem.models.published import PUBLISHED
+from marsdem.models.store.published import PUBLISHED
 
-from .. import engine
+from ..child import engine
 from ..text import tr
 from .base import Algorithm, Values
 from .predict import choice

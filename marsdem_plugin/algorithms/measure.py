@@ -22,16 +22,16 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QMetaType, QVariant
 
-from marsdem.analysis.diameters import METRES, diameter_field, parse_diameters
 from marsdem.analysis.measurements import as_rows, coverage_note, free_names, measure
-from marsdem.analysis.tables import write_diam
+from marsdem.analysis.tables.diameters import METRES, diameter_field, parse_diameters
+from marsdem.analysis.tables.text import write_diam
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
 from marsdem.files import check_replaceable
 
-from ..features import plain, shapes_of
-from ..process import check_cancelled
-from ..sources import gdal_path
+from ..child.process import check_cancelled
+from ..project.features import plain, shapes_of
+from ..project.layer_files import gdal_path
 from ..text import tr
 from .base import Algorithm, Values
 from .predict import choice

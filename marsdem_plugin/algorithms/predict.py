@@ -24,11 +24,12 @@ from qgis.core import (
 
 from marsdem.errors import MarsDEMError
 from marsdem.files import check_replaceable, publishing
-from marsdem.models.catalogue import list_models
+from marsdem.models.store.catalogue import list_models
 from marsdem.options import BUNDLED_MODEL, DECLARATIONS, Options
 
-from .. import engine, styles
-from ..sources import bounds_of, source_of
+from ..child import engine
+from ..predict.sources import bounds_of, source_of
+from ..project import styles
 from ..text import tr
 from .base import Algorithm, Values
 

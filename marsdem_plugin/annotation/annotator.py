@@ -12,18 +12,18 @@ from qgis.core import Qgis, QgsGeometry, QgsPointXY, QgsProject, QgsRasterLayer,
 from marsdem.analysis.shapes import circle_through
 from marsdem.errors import MarsDEMError
 
-from ..gui.click_tool import ClickTool
-from ..gui.dialogs import ask_file
-from ..results import terrain_of
-from ..runner import Runner
+from ..project.results import terrain_of
 from ..text import file_stem, tr
+from ..widgets.click_tool import ClickTool
+from ..widgets.dialogs import ask_file
+from ..widgets.tasks import TaskRunner
 from . import export, layers, live
 
 
 class Annotator:
     """Acts on the annotations of whichever layer ``elevation`` returns."""
 
-    def __init__(self, runner: Runner, elevation: Callable[[], QgsRasterLayer]) -> None:
+    def __init__(self, runner: TaskRunner, elevation: Callable[[], QgsRasterLayer]) -> None:
         self._runner, self._iface, self._elevation = runner, runner.iface, elevation
         self.crater_tool = ClickTool(self._iface.mapCanvas(), self._rim, clicks=3)
         self.crater_tool.finished.connect(self._add_crater)

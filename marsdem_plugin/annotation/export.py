@@ -7,11 +7,11 @@ from pathlib import Path
 from qgis.core import QgsGeometry, QgsRasterLayer, QgsVectorLayer
 
 from marsdem.analysis.measurements import measure
-from marsdem.analysis.tables import write_csv, write_diam
+from marsdem.analysis.tables.text import write_csv, write_diam
 from marsdem.errors import MarsDEMError
 
-from ..features import plain, shapes_of
-from ..results import terrain_of
+from ..project.features import plain, shapes_of
+from ..project.results import terrain_of
 from ..text import tr
 
 

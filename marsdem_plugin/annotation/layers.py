@@ -28,7 +28,7 @@ from marsdem.analysis.measurements import FIELDS
 from marsdem.errors import MarsDEMError
 from marsdem.files import publishing
 
-from .. import folders, results
+from ..project import folders, results
 from ..text import file_stem, tr
 from . import live
 

@@ -22,8 +22,8 @@ from qgis.core import (
 from marsdem.analysis.measurements import FIELDS, as_rows, measure
 from marsdem.errors import MarsDEMError
 
-from ..features import shapes_of
-from ..results import terrain_of
+from ..project.features import shapes_of
+from ..project.results import terrain_of
 from ..text import tr
 
 #: Custom properties of an annotation layer: a key of ``FIELDS``, and the ID of the elevation layer it is measured on.

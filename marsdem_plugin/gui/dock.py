@@ -6,10 +6,11 @@ from qgis.core import QgsRasterLayer
 from qgis.gui import QgsDockWidget, QgsScrollArea
 from qgis.PyQt.QtWidgets import QFrame, QHBoxLayout, QProgressBar, QPushButton, QTabWidget, QVBoxLayout, QWidget
 
-from .. import engine, results
-from ..predictor import Predictor
-from ..runner import Runner
+from ..child import engine
+from ..predict.predictor import Predictor
+from ..project import results
 from ..text import duration, tr
+from ..widgets.tasks import TaskRunner
 from .map_tab import MapTab
 from .predict_tab import PredictTab
 
@@ -17,7 +18,7 @@ from .predict_tab import PredictTab
 class Dock(QgsDockWidget):
     """Two tabs, over the progress of whatever is running."""
 
-    def __init__(self, runner: Runner, predictor: Predictor) -> None:
+    def __init__(self, runner: TaskRunner, predictor: Predictor) -> None:
         super().__init__("MarsDEM")
         self.setObjectName("MarsDEMDock")
         self._runner, self._left = runner, ""

@@ -12,11 +12,12 @@ from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QIcon
 from qgis.PyQt.QtWidgets import QAction
 
-from .. import ICON, results
+from .. import ICON
 from ..annotation import live
-from ..predictor import Predictor
-from ..runner import Runner
+from ..predict.predictor import Predictor
+from ..project import results
 from ..text import tr
+from ..widgets.tasks import TaskRunner
 from .dock import Dock
 
 MENU = "&MarsDEM"
@@ -32,7 +33,7 @@ class Interface:
     """The toolbar, the Raster menu's entries and the two panels."""
 
     def __init__(self, iface: QgisInterface) -> None:
-        self._iface, self.runner = iface, Runner(iface)
+        self._iface, self.runner = iface, TaskRunner(iface)
         self.predictor = Predictor(self.runner)
         self.dock, self._function = Dock(self.runner, self.predictor), live.MeasureFunction()
         self.profile = self.dock.map_tab.profile

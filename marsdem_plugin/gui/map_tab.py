@@ -9,15 +9,15 @@ from qgis.core import Qgis, QgsApplication, QgsProject, QgsRasterLayer, QgsSetti
 from qgis.gui import QgsMapLayerComboBox
 from qgis.PyQt.QtWidgets import QFormLayout, QGridLayout, QGroupBox, QLineEdit, QPushButton, QWidget
 
-from marsdem.analysis.methods import methods_text
+from marsdem.analysis.products.methods import methods_text
 
-from .. import results, stereo
 from ..annotation.annotator import Annotator
-from ..products import layout, overlays, view3d
-from ..runner import Runner
+from ..products import layout, overlays, stereo, view3d
+from ..project import results
 from ..text import tr
-from .dialogs import show_text
-from .editors import narrow
+from ..widgets.dialogs import show_text
+from ..widgets.editors import narrow
+from ..widgets.tasks import TaskRunner
 from .profile_dock import ProfileDock
 
 THRESHOLDS_KEY = "marsdem/slope_thresholds"
@@ -28,7 +28,7 @@ Button = tuple[str, str, str, Callable[[], object]]
 class MapTab(QWidget):
     """Annotation, the profile and the one-click products."""
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: TaskRunner) -> None:
         super().__init__()
         self._runner, self._iface = runner, runner.iface
         self.layers = narrow(QgsMapLayerComboBox())

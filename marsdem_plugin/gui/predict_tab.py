@@ -11,15 +11,18 @@ from qgis.PyQt.QtGui import QIcon
 from qgis.PyQt.QtWidgets import QFormLayout, QPushButton, QWidget
 
 from marsdem.errors import MarsDEMError
-from marsdem.models.catalogue import list_models
+from marsdem.models.store.catalogue import list_models
 from marsdem.options import DECLARATIONS, Options
 
-from .. import ICON, engine, folders, planning, preferences, results
-from ..predictor import Predictor
-from ..runner import Runner
+from .. import ICON
+from ..child import engine
+from ..predict import planning, preferences
+from ..predict.predictor import Predictor
+from ..project import folders, results
 from ..text import tr
-from . import editors
-from .dialogs import plain_label
+from ..widgets import editors
+from ..widgets.dialogs import plain_label
+from ..widgets.tasks import TaskRunner
 
 MAIN_OPTIONS = ("model", "reference", "sun_azimuth", "incidence", "device")
 #: A custom property of an image: the sun that its last run used.
@@ -49,7 +52,7 @@ def _references() -> dict[Any, str]:
 class PredictTab(QWidget):
     """Every edit is remembered at once, so the toolbar's button uses it too."""
 
-    def __init__(self, runner: Runner, predictor: Predictor) -> None:
+    def __init__(self, runner: TaskRunner, predictor: Predictor) -> None:
         super().__init__()
         self._runner, self._predictor, self._canvas = runner, predictor, runner.iface.mapCanvas()
         self._fault, self._asked_device = "", False

@@ -11,17 +11,17 @@ from qgis.gui import QgsDockWidget
 from qgis.PyQt.QtCore import QEvent
 from qgis.PyQt.QtWidgets import QHBoxLayout, QPushButton, QVBoxLayout, QWidget
 
-from marsdem.analysis.profile import Profile, trace
+from marsdem.analysis.morphometry.profile import Profile, trace
 from marsdem.errors import MarsDEMError
 from marsdem.reference.baseline import reference_at
 
-from ..features import shapes_of
-from ..results import terrain_of
-from ..runner import Runner
+from ..project.features import shapes_of
+from ..project.results import terrain_of
 from ..text import tr
-from .click_tool import ClickTool, rubber_band
-from .dialogs import ask_file, plain_label
-from .profile_plot import ProfilePlot
+from ..widgets.click_tool import ClickTool, rubber_band
+from ..widgets.dialogs import ask_file, plain_label
+from ..widgets.profile_plot import ProfilePlot
+from ..widgets.tasks import TaskRunner
 
 #: The cursor follows the pointer on the map while it is this near the line.
 NEAR_PX = 25
@@ -30,7 +30,7 @@ NEAR_PX = 25
 class ProfileDock(QgsDockWidget):
     """Profiles of whichever layer ``elevation`` returns."""
 
-    def __init__(self, runner: Runner, elevation: Callable[[], QgsRasterLayer]) -> None:
+    def __init__(self, runner: TaskRunner, elevation: Callable[[], QgsRasterLayer]) -> None:
         super().__init__(tr("MarsDEM profile"))
         self.setObjectName("MarsDEMProfile")
         self._runner, self._elevation, self._canvas = runner, elevation, runner.iface.mapCanvas()
@@ -110,7 +110,7 @@ class ProfileDock(QgsDockWidget):
             x, y = profile.points.T
             self._runner.start(
                 tr("Reading the reference"),
-                lambda _: reference_at(reference, terrain.ground, x, y),
+                lambda _: reference_at(reference, terrain.crs, x, y),
                 lambda heights: self._add_reference(profile, heights),
             )
 

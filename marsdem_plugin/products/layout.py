@@ -32,12 +32,12 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QRectF, QSizeF
 
-from marsdem.analysis.contours import round_step
-from marsdem.analysis.methods import caption
+from marsdem.analysis.products.contours import round_step
+from marsdem.analysis.products.methods import caption
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
 
-from .. import results
+from ..project import results
 from ..text import tr
 
 #: Millimetres on an A4 page on its side.
@@ -52,9 +52,9 @@ def _true_frame(
 ) -> tuple[QgsCoordinateReferenceSystem, QgsRectangle, np.ndarray]:
     """The CRS and extent to draw, and the matrix from its steps to metres east and north."""
     centre = area.center()
-    to_ground = terrain.ground.jacobian(centre.x(), centre.y())
+    to_ground = terrain.crs.jacobian(centre.x(), centre.y())
     if terrain.wkt and np.linalg.cond(to_ground) > ANISOTROPY:
-        radius_m, (lon, lat) = terrain.ground.radius_m, terrain.ground.lonlat(centre.x(), centre.y())
+        radius_m, (lon, lat) = terrain.crs.radius_m, terrain.crs.lonlat(centre.x(), centre.y())
         local = QgsCoordinateReferenceSystem.fromProj(f"+proj=stere +lat_0={lat:.4f} +lon_0={lon:.4f} +R={radius_m}")
         is_as_stored = (
             osr.SpatialReference(terrain.wkt).GetSemiMajor() == osr.SpatialReference(crs.toWkt()).GetSemiMajor()

@@ -7,19 +7,19 @@ from pathlib import Path
 
 from qgis.core import Qgis, QgsFeedback, QgsLineSymbol, QgsProject, QgsProperty, QgsRasterLayer, QgsSymbolLayer
 
-from marsdem.analysis.contours import FIELD, write_contours
+from marsdem.analysis.products.contours import FIELD, write_contours
 from marsdem.errors import MarsDEMError
 
-from .. import folders, results, styles
 from ..annotation.layers import label, open_vector
-from ..runner import Runner
+from ..project import folders, results, styles
 from ..text import file_stem, tr
+from ..widgets.tasks import TaskRunner
 
 #: Every so many contours, one is heavier and labelled.
 INDEX_EVERY = 5
 
 
-def contours(runner: Runner, elevation: QgsRasterLayer) -> None:
+def contours(runner: TaskRunner, elevation: QgsRasterLayer) -> None:
     """Trace contours in the background, and add them."""
     terrain, elevation_id = results.terrain_of(elevation), elevation.id()
     path = folders.unused(f"{file_stem(Path(terrain.path).stem.removesuffix('_elevation'))}_contours", ".gpkg")

@@ -10,7 +10,7 @@ from qgis.PyQt.QtWidgets import QAction
 
 from marsdem.errors import MarsDEMError
 
-from ..results import terrain_of
+from ..project.results import terrain_of
 from ..text import tr
 
 
@@ -25,6 +25,6 @@ def open_3d_view(iface: QgisInterface, elevation: QgsRasterLayer) -> None:
     provider = QgsRasterDemTerrainProvider()
     provider.setLayer(elevation)
     if project.crs() == elevation.crs():  # Heights are drawn in map units, which need not be metres on the ground.
-        provider.setScale(1 / float(np.linalg.norm(terrain.ground.jacobian(*terrain.centre)[:, 1])))
+        provider.setScale(1 / float(np.linalg.norm(terrain.crs.jacobian(*terrain.centre)[:, 1])))
     project.elevationProperties().setTerrainProvider(provider)
     action.trigger()

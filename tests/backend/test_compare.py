@@ -11,10 +11,10 @@ from osgeo import gdal, osr
 
 from marsdem.analysis import compare as comparing
 from marsdem.analysis.compare import compare
-from marsdem.analysis.compare_errors import Errors
+from marsdem.analysis.compare.errors import Errors
 from marsdem.cli import main
 from marsdem.errors import MarsDEMError
-from marsdem.scene.box import Box
+from marsdem.geo.box import Box
 
 RADIUS_M = 3_396_190
 DEGREE_M = np.radians(RADIUS_M)
@@ -57,7 +57,7 @@ def write(path, surface=terrain, pixel_m=6.0, side_m=1200, place="equirectangula
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Compare without drawing, which takes most of the time."""
-    monkeypatch.setattr("marsdem.analysis.compare_report._figure", lambda *_: comparing.new_figure(0.1, 0.1))
+    monkeypatch.setattr("marsdem.analysis.compare.report._figure", lambda *_: comparing.new_figure(0.1, 0.1))
 
     def compare_surfaces(predicted=None, true=None, **options):
         prediction = write(tmp_path / "site_elevation.tif", **(predicted or {}))
@@ -134,7 +134,7 @@ def test_tiles_change_nothing(run, monkeypatch):
 def test_memory_does_not_follow_the_area(run, monkeypatch, tmp_path):
     monkeypatch.setattr(comparing, "MAX_REDUCED_CELLS", 100_000)
     monkeypatch.setattr(comparing, "TILE_CELLS", 128)
-    monkeypatch.setattr("marsdem.analysis.compare_report.PREVIEW_PX", 50)
+    monkeypatch.setattr("marsdem.analysis.compare.report.PREVIEW_PX", 50)
     run()
     peaks = []
     for side_px in (400, 1200):

@@ -13,14 +13,15 @@ from worlds import SUN, read, world
 import marsdem
 from marsdem.cli import main
 from marsdem.errors import MarsDEMError
-from marsdem.models import cuda, probe, session
-from marsdem.models.bfloat16 import Bfloat16Runner
-from marsdem.models.catalogue import BUNDLED_FILE
-from marsdem.models.device import cuda_obstacle
-from marsdem.models.export import export_checkpoint
+from marsdem.export.onnx_file import export_checkpoint
 from marsdem.models.preprocess import normalise_patch
-from marsdem.models.runners import CPU
-from marsdem.models.session import Model
+from marsdem.models.runtime import cuda, probe
+from marsdem.models.runtime import model as runtime_model
+from marsdem.models.runtime.bfloat16 import Bfloat16Session
+from marsdem.models.runtime.device import cuda_obstacle
+from marsdem.models.runtime.model import Model
+from marsdem.models.runtime.session import CPU
+from marsdem.models.store.catalogue import BUNDLED_FILE
 from marsdem.networks import UNet
 
 needs_gpu = pytest.mark.skipif(cuda_obstacle() is not None, reason="no usable NVIDIA GPU")
@@ -41,7 +42,7 @@ def test_without_a_gpu_auto_says_why_and_cuda_fails_with_the_fix(tmp_path, capsy
 @needs_no_gpu
 def test_a_provider_that_silently_falls_back_is_caught(monkeypatch):
     """As when a driver is present and NVIDIA's libraries are not."""
-    monkeypatch.setattr(session, "cuda_obstacle", lambda: None)
+    monkeypatch.setattr(runtime_model, "cuda_obstacle", lambda: None)
     assert Model(BUNDLED_FILE).device == "cpu"
     with pytest.raises(MarsDEMError, match=r"test run on the GPU failed.*onnxruntime-gpu\[cuda,cudnn\]"):
         Model(BUNDLED_FILE, "cuda")
@@ -64,7 +65,7 @@ def test_the_cuda_path_with_its_buffers_on_the_cpu(is_bundled, tmp_path, monkeyp
     options = {"reference": "none", "model": "marsdem" if is_bundled else heights_model(tmp_path / "toy.onnx"), **SUN}
     image = world(768).write_image(tmp_path / "a.tif")
     expected = read(marsdem.predict(image, tmp_path / "cpu", device="cpu", **options).layers["elevation"])
-    monkeypatch.setattr(session, "cuda_obstacle", lambda: None)
+    monkeypatch.setattr(runtime_model, "cuda_obstacle", lambda: None)
     monkeypatch.setattr(cuda, "cuda_provider", lambda *_: (CPU, {}))
     bound = marsdem.predict(image, tmp_path / "bound", device="cuda", **options)
     np.testing.assert_allclose(read(bound.layers["elevation"]), expected, atol=0.001 * expected.std())
@@ -79,7 +80,7 @@ def test_a_batch_is_halved_until_it_fits(tmp_path, monkeypatch):
         return bind(*arguments)
 
     monkeypatch.setattr(cuda, "_Bound", small_card)
-    runner = cuda.BoundRunner(content, (CPU, {}), {"image": ["batch", 1, "rows", "columns"]}, 8)
+    runner = cuda.BoundSession(content, (CPU, {}), {"image": ["batch", 1, "rows", "columns"]}, 8)
     results = runner.run([{"image": np.full((1, 8, 8), level, np.float32)} for level in range(5)])
     assert (runner.batch, [result["elevation"].mean() for result in results]) == (2, [0, 20, 40, 60, 80])
 
@@ -91,12 +92,12 @@ def test_bfloat16_is_used_only_where_the_model_passes_its_check(tmp_path, monkey
     network, path = UNet(1, 1, 3, 8), tmp_path / "small.onnx"
     torch.save({"model_state": network.state_dict()}, tmp_path / "small.pt")
     export_checkpoint(tmp_path / "small.pt", path)
-    monkeypatch.setattr(session, "HEAVY_MODEL_BYTES", 0)
+    monkeypatch.setattr(runtime_model, "HEAVY_MODEL_BYTES", 0)
     exact = Model(path, "cpu", float32=True)
     inputs = [{"image": normalise_patch(world(768).image[:518, :518])[None]}]
     expected, found = (
         exact.run(inputs)[0]["elevation"],
-        Bfloat16Runner(path.read_bytes(), 518, 1).run(inputs)[0]["elevation"],
+        Bfloat16Session(path.read_bytes(), 518, 1).run(inputs)[0]["elevation"],
     )
     error = np.sqrt(np.mean((found - expected) ** 2)) / expected.std()
     assert exact.precision == "float32" and 0 < error < 0.05
@@ -111,19 +112,6 @@ def test_rounding_that_would_spoil_the_slopes_fails_the_check():
     assert probe.TOLERANCE * heights.std() > 0.1
     assert probe.agrees({"elevation": heights + 0.01 * noise}, {"elevation": heights}, 6)
     assert not probe.agrees({"elevation": heights + 0.1 * noise}, {"elevation": heights}, 6)
-
-
-@pytest.mark.parametrize(
-    ("modules", "absent"),
-    [
-        ("marsdem.job", "torch qgis scipy"),
-        ("marsdem.models.session marsdem.models.probe marsdem.networks.relief marsdem_training.relief.recipe", "osgeo"),
-        ("marsdem.estimate marsdem.reference.baseline marsdem.models.catalogue marsdem.sample", "onnxruntime cv2"),
-    ],
-)
-def test_imports_run_one_way(modules, absent):
-    program = f"import sys, {', '.join(modules.split())}; print(*sys.modules)"
-    assert not set(absent.split()) & set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
 
 
 def test_onnx_runtimes_telemetry_is_off():

@@ -19,11 +19,11 @@ from PIL import Image
 import marsdem
 from marsdem.cli import main
 from marsdem.errors import MarsDEMError, MissingExtraError
-from marsdem.models import hub
-from marsdem.models.export import write_onnx
-from marsdem.models.exported import onnx_for
-from marsdem.models.published import CREDIT, PUBLISHED, REPOSITORY
+from marsdem.export.onnx_file import write_onnx
 from marsdem.models.spec import ModelSpec
+from marsdem.models.store import hub
+from marsdem.models.store.published import CREDIT, PUBLISHED, REPOSITORY
+from marsdem.models.store.resolve import onnx_for
 from marsdem.networks import UNet
 from marsdem.networks.relief import ReliefNet
 
@@ -138,7 +138,7 @@ def test_a_bad_checkpoint_is_named_and_nothing_runs(kind, network, checkpoint, t
 
 
 def test_two_first_uses_at_once_share_one_download_and_load_no_torch(server, monkeypatch, tmp_path):
-    code = f"import sys; from marsdem.models.exported import *; print(onnx_for({NAME!r}), 'torch' in sys.modules)"
+    code = f"import sys; from marsdem.models.store.resolve import *; print(onnx_for({NAME!r}), 'torch' in sys.modules)"
     runs = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) for _ in range(2)]
     answers = {run.communicate()[0].strip() for run in runs}
     monkeypatch.setenv("MARSDEM_OFFLINE", "1")

@@ -21,7 +21,7 @@ from worlds import (
 
 import marsdem
 from marsdem.errors import MarsDEMError
-from marsdem.scene.ground import Ground
+from marsdem.geo.crs import MarsCrs
 
 SPHERE = f"+R={RADIUS_M}"
 #: Longitude, latitude, CRS and pixel size.
@@ -187,5 +187,5 @@ def test_a_polar_strip_is_anchored_across_many_meridians_and_the_pole_is_refused
 
 
 def test_a_point_off_the_map_does_not_spoil_the_others():
-    x, _ = Ground(crs("IAU_2015:49910").ExportToWkt()).xy([1, 2, np.nan, 4], [0, 95, 0, 0])
+    x, _ = MarsCrs(crs("IAU_2015:49910").ExportToWkt()).xy([1, 2, np.nan, 4], [0, 95, 0, 0])
     np.testing.assert_allclose(x, [DEGREE_M, np.nan, np.nan, 4 * DEGREE_M])

@@ -14,8 +14,8 @@ from toy_models import heights_model
 from worlds import centred, local_crs, read, world, write
 
 import marsdem
-from marsdem import job
 from marsdem.errors import MarsDEMError
+from marsdem.prediction import job
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and limits")
 EAGER = "from marsdem.layers import draft; draft.CHECKPOINT_S = 0"

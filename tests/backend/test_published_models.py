@@ -15,10 +15,10 @@ from PIL import Image
 
 import marsdem
 from marsdem.errors import MissingExtraError
-from marsdem.models.export import export_checkpoint
+from marsdem.export.onnx_file import export_checkpoint
 from marsdem.models.features import patch_features
 from marsdem.models.preprocess import normalise_patch
-from marsdem.models.published import PUBLISHED
+from marsdem.models.store.published import PUBLISHED
 from marsdem.networks import UNet
 
 FIXTURES = {"multitask-4block": (3, 4), "elevation-3block": (1, 3)}
@@ -114,5 +114,5 @@ def test_features_name_their_extra(monkeypatch):
 
 
 def test_the_model_list_needs_only_the_standard_library():
-    code = "import sys, marsdem.models.published; print({'numpy', 'torch', 'filelock'} & set(sys.modules))"
+    code = "import sys, marsdem.models.store.published; print({'numpy', 'torch', 'filelock'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -16,8 +16,8 @@ from worlds import DEGREE_M, SUN, bounds_of, centred, local_crs, planet_heights,
 
 import marsdem
 from marsdem.errors import MarsDEMError
-from marsdem.reference.spline import Spline
-from marsdem.scene.raster import block_means
+from marsdem.geo.cells import cell_means
+from marsdem.geo.spline import Spline
 
 STEP = 6 / DEGREE_M
 
@@ -26,7 +26,7 @@ STEP = 6 / DEGREE_M
 def test_the_spline_has_the_cells_means(rows, columns, seed):
     means = np.random.default_rng(seed).normal(size=(rows, columns))
     down, across = (np.indices((rows * 32, columns * 32)) + 0.5) / 32
-    np.testing.assert_allclose(block_means(Spline(means).at(across, down), 32), means, atol=5e-3)
+    np.testing.assert_allclose(cell_means(Spline(means).at(across, down), 32), means, atol=5e-3)
 
 
 def anchored(folder, reference):

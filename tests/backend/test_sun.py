@@ -7,7 +7,7 @@ from osgeo import ogr
 from worlds import DEGREE_M, centred, crs, local_crs, read, world, write
 
 import marsdem
-from marsdem.scene.sun import sun_from_product_id, sun_from_time
+from marsdem.sun.ephemeris import sun_from_product_id, sun_from_time
 
 #: Product, start, latitude, east longitude, the archive's incidence, and azimuth.
 PRODUCTS = [

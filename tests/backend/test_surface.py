@@ -12,12 +12,12 @@ from toy_models import gradients_model, heights_model
 from worlds import CELL_PX, SUN, bounds_of, centred, local_crs, read, world, write
 
 import marsdem
-from marsdem.layers import terrain_product
-from marsdem.models.catalogue import model_file
-from marsdem.models.session import Model
-from marsdem.scene.box import Box
-from marsdem.scene.raster import block_means
-from marsdem.scene.resample import resample
+from marsdem.geo.box import Box
+from marsdem.geo.cells import cell_means
+from marsdem.geo.resample import resample
+from marsdem.models.runtime.model import Model
+from marsdem.models.store.resolve import model_file
+from marsdem.prediction import terrain_product
 from marsdem.surface.lattice import Axis
 
 SIZE_PX = 1408
@@ -112,7 +112,7 @@ def test_gradients_are_integrated_to_the_surface_they_came_from(tmp_path):
 
 def test_long_wavelengths_come_from_the_reference(scene, model, tmp_path):
     elevation = read(marsdem.predict(scene[0], tmp_path, model=model, reference=scene[1], **SUN).layers["elevation"])
-    difference = ndimage.gaussian_filter(block_means(elevation, CELL_PX) - read(scene[1]), 3)
+    difference = ndimage.gaussian_filter(cell_means(elevation, CELL_PX) - read(scene[1]), 3)
     assert np.abs(difference).max() < 0.1 * world(SIZE_PX).heights.std()
 
 
@@ -120,7 +120,7 @@ def test_the_bundled_model_beats_its_reference_and_mends_its_stripes(scene, tmp_
     truth = world(SIZE_PX).heights
     tracks = np.arange(20, SIZE_PX, 200)
     between = np.array([np.interp(np.arange(SIZE_PX), tracks, row[tracks]) for row in truth], np.float32)
-    coarse = block_means(between, CELL_PX)
+    coarse = cell_means(between, CELL_PX)
     striped = write(tmp_path / "tracks.tif", coarse, centred(coarse.shape, 6 * CELL_PX), local_crs())
     blank = world(SIZE_PX).write_image(tmp_path / "blank.tif", values=np.full(truth.shape, 9, np.uint8))
     for reference in scene[1], striped:
@@ -162,7 +162,7 @@ def test_files_are_tiled_and_describe_themselves(scene, tmp_path):
             [values.min(), values.max(), values.mean(), values.std()], rel=1e-4
         )
         for level, factor in enumerate((4, 8)):
-            np.testing.assert_allclose(band.GetOverview(level).ReadAsArray(), block_means(values, factor), atol=0.01)
+            np.testing.assert_allclose(band.GetOverview(level).ReadAsArray(), cell_means(values, factor), atol=0.01)
         tags = dataset.GetMetadata()
         assert (tags["MARSDEM_HEIGHTS"], tags["MARSDEM_SUN_AZIMUTH"], tags["MARSDEM_REFERENCE"]) == (
             "absolute",

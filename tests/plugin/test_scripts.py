@@ -19,7 +19,7 @@ def test_the_zip_is_what_the_plugin_repository_takes(tmp_path):
         names, metadata = archive.namelist(), configparser.ConfigParser()
         metadata.read_string(archive.read("marsdem_plugin/metadata.txt").decode())
     assert {name.split("/")[0] for name in names} == {"marsdem_plugin"}
-    assert {"marsdem_plugin/LICENSE", "marsdem_plugin/backend/marsdem/models/marsdem.onnx"} <= set(names)
+    assert {"marsdem_plugin/LICENSE", "marsdem_plugin/backend/marsdem/models/store/marsdem.onnx"} <= set(names)
     assert not [name for name in names if name.endswith((".pyc", ".so", ".dll"))]
     assert metadata["general"]["version"] == __version__ and "ONNX Runtime" in metadata["general"]["about"]
 

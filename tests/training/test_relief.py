@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 from worlds import world
 
 import marsdem
-from marsdem.models.catalogue import BUNDLED_FILE
-from marsdem.models.probe import probe_inputs
-from marsdem.models.session import Model
+from marsdem.models.runtime.model import Model
+from marsdem.models.runtime.probe import probe_inputs
+from marsdem.models.store.catalogue import BUNDLED_FILE
 from marsdem.models.window import Octant
 from marsdem.networks.operators import integrate, slopes
 from marsdem.networks.relief import ReliefNet
 from marsdem.networks.shading import ShadingNet
-from marsdem.scene.sun import sun_from_product_id
+from marsdem.sun.ephemeris import sun_from_product_id
 from marsdem_training.cli import main
 from marsdem_training.data import Patch
 from marsdem_training.relief import fitting, shading_loss

@@ -15,8 +15,8 @@ from scipy import ndimage
 from study_patches import make_patch, write_data, write_tar
 
 from marsdem.errors import MarsDEMError
-from marsdem.models.checkpoint import load_checkpoint, unet_from
-from marsdem.scene.sun import sun_from_product_id
+from marsdem.export.checkpoint import load_checkpoint, unet_from
+from marsdem.sun.ephemeris import sun_from_product_id
 from marsdem_training.cli import main
 from marsdem_training.data import Patch, open_splits, packed
 from marsdem_training.data.download import REPOSITORY

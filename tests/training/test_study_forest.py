@@ -14,7 +14,7 @@ from study_patches import make_patch, write_data, write_tar
 
 import marsdem
 from marsdem.errors import MarsDEMError
-from marsdem.models.export import IR_VERSION
+from marsdem.export.onnx_file import IR_VERSION
 from marsdem_training.cli import main
 from marsdem_training.data import open_splits
 from marsdem_training.evaluation import evaluate

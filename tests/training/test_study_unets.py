@@ -14,8 +14,8 @@ from study_patches import write_data
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from marsdem.errors import MarsDEMError
-from marsdem.models.checkpoint import load_checkpoint
-from marsdem.models.export import export_checkpoint
+from marsdem.export.checkpoint import load_checkpoint
+from marsdem.export.onnx_file import export_checkpoint
 from marsdem.networks import UNet
 from marsdem_training.cli import main
 from marsdem_training.data import open_splits

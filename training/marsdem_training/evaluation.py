@@ -12,14 +12,14 @@ from PIL import Image
 from tqdm import tqdm
 
 import marsdem
-from marsdem.models.catalogue import model_file
-from marsdem.models.checkpoint import is_relief, load_checkpoint, unet_from
-from marsdem.models.hub import find_checkpoint
+from marsdem.export.checkpoint import is_relief, load_checkpoint, unet_from
 from marsdem.models.preprocess import PIXEL_SIZE_M
-from marsdem.models.session import Model
+from marsdem.models.runtime.model import Model
+from marsdem.models.store.hub import find_checkpoint
+from marsdem.models.store.resolve import model_file
 from marsdem.networks.unet import OUTPUT_NAMES
 from marsdem.options import BUNDLED_MODEL
-from marsdem.scene.sun import sun_from_product_id
+from marsdem.sun.ephemeris import sun_from_product_id
 from marsdem_training.data import Patch, Split
 from marsdem_training.data.labels import FOREST_TARGETS, relative_elevation
 from marsdem_training.forest.samples import measure_split, score_targets
@@ -75,7 +75,7 @@ def _evaluate_whole_job(model: str, split: Split, device: str) -> dict[str, floa
 
 def _predict_relative(model: str, patch: Patch, device: str) -> np.ndarray:
     """Heights about their own mean, with no reference; ground that the job leaves out counts as flat."""
-    from marsdem.scene.raster import Raster  # The study's own models are scored without GDAL.
+    from marsdem.rasters.raster import Raster  # The study's own models are scored without GDAL.
 
     if np.unique(patch.image[patch.image > 0]).size < 2:
         return np.zeros_like(patch.elevation_m)

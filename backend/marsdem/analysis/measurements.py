@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from marsdem.analysis import craters, polygons
-from marsdem.analysis.profile import gradients_deg, trace
+from marsdem.analysis.morphometry import craters, polygons
+from marsdem.analysis.morphometry.profile import gradients_deg, trace
 from marsdem.analysis.shapes import Shape
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError

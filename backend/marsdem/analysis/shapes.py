@@ -11,7 +11,7 @@ from osgeo import ogr, osr
 
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
-from marsdem.scene.ground import Ground
+from marsdem.geo.crs import MarsCrs
 
 KINDS = ("point", "line", "polygon")
 #: An edge is straight only in its own CRS, so long ones get more vertices before they change CRS.
@@ -65,23 +65,23 @@ def _read_parts(wkb: bytes, at: int, parts: list[tuple[int, bytes, bool]]) -> in
     return at
 
 
-def _own_ground(terrain: Terrain, wkt: str) -> Ground | None:
+def _own_ground(terrain: Terrain, wkt: str) -> MarsCrs | None:
     """The features' CRS, or None where their coordinates are the terrain's own."""
     if not wkt or not terrain.wkt:
         return None
     crs = osr.SpatialReference(wkt)
     if crs.IsLocal() or crs.GetName().startswith("Undefined") or crs.IsSame(osr.SpatialReference(terrain.wkt)):
         return None
-    return Ground(wkt, "The feature layer")
+    return MarsCrs(wkt, "The feature layer")
 
 
-def _to_pixels(terrain: Terrain, points: np.ndarray, source: Ground | None, counts: np.ndarray) -> np.ndarray:
+def _to_pixels(terrain: Terrain, points: np.ndarray, source: MarsCrs | None, counts: np.ndarray) -> np.ndarray:
     """``counts`` says how many of the points each feature has."""
     if source:
         lon, lat = source.lonlat(*points.T)
         on_planet, points = np.isfinite(lon) & (np.abs(lat) <= 90), np.full_like(points, np.nan)
-        points[on_planet] = np.stack(terrain.ground.xy(lon[on_planet], lat[on_planet], terrain.centre[0]), 1)
-    elif (period := terrain.ground.x_period) and counts.size:
+        points[on_planet] = np.stack(terrain.crs.xy(lon[on_planet], lat[on_planet], terrain.centre[0]), 1)
+    elif (period := terrain.crs.x_period) and counts.size:
         # A feature at -43 degrees belongs on a raster at 317.
         middles = sum(extreme.reduceat(points[:, 0], np.cumsum(counts) - counts) for extreme in (np.fmin, np.fmax)) / 2
         if (turns := np.nan_to_num(np.round((middles - terrain.centre[0]) / period))).any():
@@ -134,7 +134,7 @@ def resample(line: np.ndarray, spacing_px: float, keep_vertices: bool = False) -
 
 def circle_through(terrain: Terrain, points: np.ndarray) -> np.ndarray:
     """The closed ring, in map coordinates, of the true circle on the ground through three map points."""
-    first, second, third = terrain.ground.position_m(*np.transpose(points))
+    first, second, third = terrain.crs.position_m(*np.transpose(points))
     a, b = second - first, third - first
     normal = np.cross(a, b)
     longest_m = np.linalg.norm([a, b, a - b], axis=1).max()
@@ -145,5 +145,5 @@ def circle_through(terrain: Terrain, points: np.ndarray) -> np.ndarray:
     quarter = np.cross(normal / np.linalg.norm(normal), spoke)
     x, y, z = (first - spoke + spoke * np.cos(angles) + quarter * np.sin(angles)).T
     lon, lat = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
-    ring = np.stack(terrain.ground.xy(lon, lat, near_x=points[0][0]), 1)
+    ring = np.stack(terrain.crs.xy(lon, lat, near_x=points[0][0]), 1)
     return np.vstack([ring, ring[:1]])

@@ -8,23 +8,16 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
-from osgeo import gdal, osr
+from osgeo import gdal
 
 from marsdem.analysis.window import Layer, Window
 from marsdem.errors import MarsDEMError
-from marsdem.scene.ground import Ground, apply_transform
+from marsdem.geo.crs import MarsCrs, apply_transform, wkt_of
+from marsdem.geo.mars import MARS_SPHERE
 
-MARS_SPHERE = "+R=3396190"
 #: Larger features are read from overviews, so that time and memory are bounded.
 FULL_RESOLUTION_PX = 2048
 GROUP_PX = 512
-
-
-def wkt_of(definition: str) -> str:
-    """The WKT of a PROJ string."""
-    crs = osr.SpatialReference()
-    crs.ImportFromProj4(definition)
-    return crs.ExportToWkt()
 
 
 def reduction(span_px: ArrayLike) -> np.ndarray:
@@ -62,7 +55,7 @@ class Terrain:
         self.centre = self.to_map(np.divide(self.size, 2))
         #: Empty where the raster is not tied to the planet.
         self.wkt = raster.wkt
-        self.ground = raster.ground or Ground(self._stand_in_wkt(pixel_size_m))
+        self.crs = raster.crs or MarsCrs(self._stand_in_wkt(pixel_size_m))
         stem, _, ending = self.path.rpartition("_elevation")
         beside = {name: f"{stem}_{name}{ending}" for name in ("slope", "roughness", "confidence") if stem}
         #: The files of the other layers.
@@ -105,13 +98,11 @@ class Terrain:
 
     def position_m(self, pixels: np.ndarray) -> np.ndarray:
         """Planet-centred coordinates (..., 3)."""
-        return self.ground.position_m(*np.moveaxis(self.to_map(pixels), -1, 0))
+        return self.crs.position_m(*np.moveaxis(self.to_map(pixels), -1, 0))
 
     def metres_per_pixel(self, pixels: np.ndarray) -> np.ndarray:
         """Matrices (..., 2, 2) that turn a step in columns and rows into metres east and north."""
-        return (
-            self.ground.jacobian(*np.moveaxis(self.to_map(pixels), -1, 0)) @ np.reshape(self.transform, (2, 3))[:, 1:]
-        )
+        return self.crs.jacobian(*np.moveaxis(self.to_map(pixels), -1, 0)) @ np.reshape(self.transform, (2, 3))[:, 1:]
 
     def whole(self) -> Window:
         """The whole raster, reduced to a bounded size."""

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from marsdem.scene.box import Box
-from marsdem.scene.raster import Raster
+from marsdem.geo.box import Box
+from marsdem.rasters.raster import Raster
 
 if TYPE_CHECKING:
     from marsdem.analysis.terrain import Terrain

@@ -81,13 +81,13 @@ def plan(paths: Sequence[str], pixel_size_m: float | None) -> tuple[list[Task], 
             refused[path] = f"{image.label} would get the same layer names as {twin.name}: rename one."
         else:
             images[image.stem.lower()] = image
-    placed = [image for image in images.values() if image.ground]
+    placed = [image for image in images.values() if image.crs]
     corners = np.array([(*image.transform[::3], image.box.width, image.box.height) for image in placed])
     tasks = [
         Task(
             image.name,
             image.stem,
-            tuple(sorted(other.name for other in _abutting(image, placed, corners))) if image.ground else (),
+            tuple(sorted(other.name for other in _abutting(image, placed, corners))) if image.crs else (),
         )
         for image in images.values()
     ]

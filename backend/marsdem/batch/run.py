@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from marsdem import job
 from marsdem.batch.plan import Task
 from marsdem.errors import MarsDEMError, MissingExtraError
 from marsdem.options import Options
+from marsdem.prediction import job
 
 CONNECT_TIMEOUT_S = 15
 

@@ -14,7 +14,7 @@ from marsdem.batch.plan import find_images, plan
 from marsdem.batch.run import Outcome, outcomes
 from marsdem.commands.predict import add_options, chosen_options, print_json
 from marsdem.files import publishing
-from marsdem.models.catalogue import model_file
+from marsdem.models.store.resolve import model_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

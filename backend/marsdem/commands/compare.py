@@ -8,7 +8,7 @@ import json
 from osgeo import gdal
 
 from marsdem.analysis.compare import compare
-from marsdem.analysis.compare_report import SURFACES
+from marsdem.analysis.compare.report import SURFACES
 from marsdem.options import DECLARATIONS, Options
 
 GDAL_CACHE_BYTES = 128 << 20  # By default it grows to a twentieth of all memory.

@@ -10,7 +10,7 @@ from importlib import import_module, metadata, util
 from marsdem import __version__
 from marsdem.errors import MarsDEMError
 from marsdem.files import cache_folder, is_offline
-from marsdem.models.catalogue import BUNDLED_FILE
+from marsdem.models.store.catalogue import BUNDLED_FILE
 
 REQUIRED = {
     "numpy": "reinstall MarsDEM",
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     runtimes = [name for name in ("onnxruntime", "onnxruntime-gpu") if any(metadata.distributions(name=name))]
     device, reason = "none", "the model cannot run"
     if all(ok for _, ok, _ in checks):
-        from marsdem.models.session import Model
+        from marsdem.models.runtime.model import Model
 
         try:
             model = Model(BUNDLED_FILE)

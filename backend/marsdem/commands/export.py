@@ -7,9 +7,9 @@ import json
 from pathlib import Path
 
 from marsdem.files import check_replaceable
-from marsdem.models.exported import check_exporter
-from marsdem.models.hub import find_checkpoint
-from marsdem.models.published import PUBLISHED
+from marsdem.models.store.hub import find_checkpoint
+from marsdem.models.store.published import PUBLISHED
+from marsdem.models.store.resolve import check_exporter
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     check_replaceable([output], arguments.overwrite, [arguments.checkpoint])
     check_exporter(arguments.checkpoint)
     checkpoint = find_checkpoint(arguments.checkpoint)
-    from marsdem.models.export import export_checkpoint
+    from marsdem.export.onnx_file import export_checkpoint
 
     export_checkpoint(checkpoint, output, arguments.fp16)
     print(json.dumps({"event": "done", "path": str(output.absolute())}) if arguments.json else output)

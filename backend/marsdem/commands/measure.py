@@ -8,12 +8,12 @@ import math
 import sys
 from pathlib import Path
 
-from marsdem.analysis.diameters import METRES, diameter_field, parse_diameters
 from marsdem.analysis.measurements import as_rows, coverage_note, free_names, measure
 from marsdem.analysis.shapes import take_y_as_rows, to_shapes
-from marsdem.analysis.tables import write_csv, write_diam
+from marsdem.analysis.tables.diameters import METRES, diameter_field, parse_diameters
+from marsdem.analysis.tables.text import write_csv, write_diam
+from marsdem.analysis.tables.vectors import read_features, write_geopackage
 from marsdem.analysis.terrain import Terrain
-from marsdem.analysis.vectors import read_features, write_geopackage
 from marsdem.errors import MarsDEMError
 from marsdem.files import check_replaceable
 

@@ -7,7 +7,7 @@ import json
 import textwrap
 from dataclasses import asdict
 
-from marsdem.models.catalogue import list_models
+from marsdem.models.store.catalogue import list_models
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,8 +7,8 @@ import json
 import sys
 from typing import Any
 
-from marsdem import job
 from marsdem.options import DECLARATIONS, Options, flag
+from marsdem.prediction import job
 
 
 def add_options(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:

@@ -1,1 +1,1 @@
-"""Deriving the layers and writing them as GeoTIFFs."""
+"""Writing layers as GeoTIFFs, block by block, so that a stopped run can resume."""

@@ -15,13 +15,13 @@ from filelock import FileLock, Timeout
 
 from marsdem.errors import MarsDEMError, cause_of
 from marsdem.files import publish, publishing
+from marsdem.geo.box import Box
+from marsdem.geo.crs import apply_transform
 from marsdem.layers import geotiff
 from marsdem.layers.geotiff import LayerFile, Moments
 from marsdem.layers.product import Product
-from marsdem.scene.box import Box
-from marsdem.scene.ground import apply_transform
+from marsdem.rasters.raster import NO_TRANSFORM
 from marsdem.scene.image import Image
-from marsdem.scene.raster import NO_TRANSFORM
 
 CHECKPOINT_S = 2.0
 

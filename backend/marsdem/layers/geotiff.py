@@ -11,9 +11,10 @@ import numpy as np
 from osgeo import gdal, osr
 
 from marsdem.files import publish
+from marsdem.geo.box import Box
+from marsdem.geo.cells import cell_means
 from marsdem.layers.product import LAYERS
-from marsdem.scene.box import Box
-from marsdem.scene.raster import block_means, configured
+from marsdem.rasters.gdal_calls import configured
 
 TILE_PX = 256
 #: The first overview. One at half size would add a quarter to the time and the disk, for little.
@@ -103,7 +104,7 @@ class LayerFile:
 
     def write(self, values: np.ndarray, left: int, top: int) -> None:
         """Compress a block, and its part of the first overview, in the calling thread."""
-        levels = [(values, 1), (block_means(values, OVERVIEW), OVERVIEW)]
+        levels = [(values, 1), (cell_means(values, OVERVIEW), OVERVIEW)]
         with self._lock:
             for band, (pixels, factor) in zip(self._bands, levels):
                 band.WriteArray(pixels, left // factor, top // factor)

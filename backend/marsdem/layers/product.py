@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from marsdem.scene.box import Box
+from marsdem.geo.box import Box
 
 #: Each layer's unit and description.
 LAYERS = {

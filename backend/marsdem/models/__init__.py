@@ -1,1 +1,1 @@
-"""Finding, exporting and running ONNX models."""
+"""What a model is: its description of itself, its kind and its inputs."""

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from marsdem.reference.spline import CELL_PX, through_any_cells, through_cells
+from marsdem.geo.cells import CELL_PX
+from marsdem.geo.spline import through_any_cells, through_cells
 
 OUTLIER_SIGMAS = 12.0
 

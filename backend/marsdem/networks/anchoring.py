@@ -14,10 +14,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from marsdem.geo.cells import CELL_PX
 from marsdem.networks.operators import Blur, integrate, slopes, smoothers
 from marsdem.networks.shading import up
 from marsdem.networks.trunk import Trunk
-from marsdem.reference.spline import CELL_PX
 
 SIGMAS_CELLS = (1.0, 2.0, 4.0, 8.0, 16.0, 32.0)
 BANDS = 8

@@ -9,11 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from marsdem.geo.cells import CELL_PX
+from marsdem.geo.spline import through_any_cells
 from marsdem.models.spec import ModelSpec
 from marsdem.networks.anchoring import AnchoringNet, Cells, Reference
 from marsdem.networks.operators import Blur, enlarge, integrate
 from marsdem.networks.shading import ShadingNet, equalise, up
-from marsdem.reference.spline import CELL_PX, through_any_cells
 
 REACH_PX = 256
 #: With no reference to size it, training leaves relief low: simulated fresh craters get 0.73 of their depth.

@@ -5,13 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from marsdem.errors import MarsDEMError
+from marsdem.geo.box import Box
+from marsdem.geo.cells import CELL_PX
+from marsdem.geo.crs import MarsCrs, apply_transform
+from marsdem.geo.resample import resample, support
 from marsdem.reference.patch import ReferencePatch
 from marsdem.reference.remote import URLS, UnreachableError
-from marsdem.reference.spline import CELL_PX
-from marsdem.scene.box import Box
 from marsdem.scene.grid import ModelGrid
-from marsdem.scene.ground import Ground, apply_transform
-from marsdem.scene.resample import resample, support
 
 #: Projections are computed this many cells apart, and interpolated between.
 NODE_CELLS = 16
@@ -20,7 +20,7 @@ NODE_CELLS = 16
 class Anchor:
     """Gives the reference on cells of 8 model pixels."""
 
-    def __init__(self, name: str, grid: ModelGrid, ground: Ground, needed: Box) -> None:
+    def __init__(self, name: str, grid: ModelGrid, ground: MarsCrs, needed: Box) -> None:
         """``needed`` is the part of the model's grid that will be asked for."""
         self._grid, self._ground = grid, ground
         # A file is read under the whole image, so that its voids are filled alike for every extent.
@@ -49,7 +49,7 @@ class Anchor:
 
 def choose_anchor(choice: str | None, grid: ModelGrid, needed: Box, notes: list[str]) -> Anchor | None:
     """The reference asked for, or by default MOLA where it can be had."""
-    ground = grid.image.ground
+    ground = grid.image.crs
     if choice is not None and choice.lower() in ("none", *URLS):
         choice = choice.lower()
     if ground is None and choice not in (None, "none"):

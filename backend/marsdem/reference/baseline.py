@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from marsdem.geo.crs import MarsCrs
 from marsdem.reference.patch import ReferencePatch
-from marsdem.scene.ground import Ground
 
 
-def reference_at(reference: str, ground: Ground, x: ArrayLike, y: ArrayLike) -> np.ndarray:
+def reference_at(reference: str, ground: MarsCrs, x: ArrayLike, y: ArrayLike) -> np.ndarray:
     """Heights of ``mola``, ``hrsc`` or a file at map coordinates; NaN where it has none."""
     lon, lat = ground.lonlat(x, y)
     patch = ReferencePatch(reference, lon, lat)

@@ -6,11 +6,12 @@ import numpy as np
 from osgeo import gdal
 
 from marsdem.errors import MarsDEMError
+from marsdem.geo.box import Box
+from marsdem.geo.cells import cell_means
+from marsdem.geo.crs import apply_transform
+from marsdem.geo.spline import Spline
+from marsdem.rasters.raster import Raster
 from marsdem.reference.remote import URLS, RemoteDem
-from marsdem.reference.spline import Spline
-from marsdem.scene.box import Box
-from marsdem.scene.ground import apply_transform
-from marsdem.scene.raster import Raster, block_means
 
 #: A cell's pull on the spline falls by 0.43 a cell, so this margin makes the cut invisible.
 MARGIN_CELLS = 14
@@ -26,7 +27,7 @@ def fill_voids(heights: np.ndarray) -> np.ndarray:
     void = np.isnan(heights)
     if not void.any():
         return heights
-    coarse = fill_voids(block_means(heights, 2)).repeat(2, 0).repeat(2, 1)
+    coarse = fill_voids(cell_means(heights, 2)).repeat(2, 0).repeat(2, 1)
     filled = np.where(void, coarse[: heights.shape[0], : heights.shape[1]], heights)
     for _ in range(12):
         p = np.pad(filled, 1, "edge")
@@ -39,17 +40,17 @@ class ReferencePatch:
 
     def __init__(self, name: str, lon: np.ndarray, lat: np.ndarray) -> None:
         dem = RemoteDem(name) if name in URLS else Raster(name)
-        if dem.ground is None:
+        if dem.crs is None:
             raise MarsDEMError(f"The reference {dem.label} has no CRS: assign its Mars CRS.")
-        self.dem, self._ground = dem, dem.ground
+        self.dem, self._ground = dem, dem.crs
         self._off_message = f"The reference {dem.label} has no heights in this area: choose one that covers it."
-        x, y = dem.ground.xy(lon, lat, near_x=float(apply_transform(dem.transform, *dem.box.centre)[0]))
+        x, y = dem.crs.xy(lon, lat, near_x=float(apply_transform(dem.transform, *dem.box.centre)[0]))
         placed = np.flatnonzero(np.isfinite(x + y))
         if not placed.size:
             raise MarsDEMError(self._off_message)
         middle = placed[len(placed) // 2]
         self._near_x = float(x.flat[middle])
-        steps = dem.ground.jacobian(self._near_x, y.flat[middle]) @ np.reshape(dem.transform, (2, 3))[:, 1:]
+        steps = dem.crs.jacobian(self._near_x, y.flat[middle]) @ np.reshape(dem.transform, (2, 3))[:, 1:]
         self.cell_m = float(np.linalg.norm(steps, axis=0).max())
         if isinstance(dem, Raster):
             dem.reduce(

@@ -16,9 +16,9 @@ from osgeo import gdal
 
 from marsdem.errors import MarsDEMError, cause_of
 from marsdem.files import cache_folder, is_offline, publishing
-from marsdem.scene.box import Box
-from marsdem.scene.ground import Ground
-from marsdem.scene.raster import configured
+from marsdem.geo.box import Box
+from marsdem.geo.crs import MarsCrs
+from marsdem.rasters.gdal_calls import configured
 
 HOST = "https://planetarymaps.usgs.gov/mosaic/"
 URLS = {
@@ -58,7 +58,7 @@ class RemoteDem:
                 draft.write_text(json.dumps(self._fetch(_header, HEADER_PATIENCE_S)))
         header = json.loads(path.read_text())
         self.transform, self.box = tuple(header["transform"]), Box(0, 0, *header["size"])
-        self.ground: Ground | None = Ground(header["wkt"], self.label)
+        self.crs: MarsCrs | None = MarsCrs(header["wkt"], self.label)
         self._nodata, self._scale, self._offset = header["values"]
 
     def identity(self) -> list[object]:

@@ -6,11 +6,10 @@ import os
 import shutil
 from pathlib import Path
 
-import numpy as np
-
 from marsdem.files import check_replaceable, publishing
 
 FILES = ("sample.tif", "sample_reference.tif")
+SAMPLE_IMAGE = Path(__file__).with_name(FILES[0])
 
 
 def write_sample(folder: str | os.PathLike[str]) -> tuple[Path, Path]:
@@ -23,10 +22,3 @@ def write_sample(folder: str | os.PathLike[str]) -> tuple[Path, Path]:
             with publishing(path) as draft:
                 shutil.copyfile(source, draft)
     return image, reference
-
-
-def sample_pixels() -> np.ndarray:
-    """The image alone. OpenCV reads it, since models are also checked on hosts that lack GDAL."""
-    import cv2
-
-    return cv2.imdecode(np.fromfile(Path(__file__).with_name(FILES[0]), np.uint8), cv2.IMREAD_GRAYSCALE)

@@ -1,1 +1,1 @@
-"""An image as the models need it: pixels, mask, ground geometry and sun."""
+"""The image to predict from, and the square grid that a model sees it on."""

@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from marsdem.errors import MarsDEMError
-from marsdem.models.spec import ModelSpec
-from marsdem.scene.box import Box
+from marsdem.geo.box import Box
+from marsdem.geo.resample import resample, support
 from marsdem.scene.image import Image
-from marsdem.scene.resample import resample, support
 
 #: Distortion below this is left in the model's input. Slopes and heights still use the true local scale.
 TOLERANCE = 0.04
@@ -24,11 +23,11 @@ MAX_DISTORTION = 1.5
 class ModelGrid:
     """Maps the image's (column, row) to the model's (u, v) and back."""
 
-    def __init__(self, image: Image, spec: ModelSpec) -> None:
+    def __init__(self, image: Image, pixel_size_m: float, pixel_range_m: tuple[float, float] | None) -> None:
         self.image = image
         across_m, down_m = image.spacing_m
-        low, high = spec.pixel_range_m or (spec.pixel_size_m * (1 - TOLERANCE), spec.pixel_size_m * (1 + TOLERANCE))
-        self.pixel_size_m = float(down_m if low <= down_m <= high else spec.pixel_size_m)
+        low, high = pixel_range_m or (pixel_size_m * (1 - TOLERANCE), pixel_size_m * (1 + TOLERANCE))
+        self.pixel_size_m = float(down_m if low <= down_m <= high else pixel_size_m)
         self._row_scale = down_m / self.pixel_size_m
         self._rows = np.linspace(0, image.box.height, 65)
         middle = image.box.centre[0]

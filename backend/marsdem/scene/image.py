@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 from osgeo import gdal
 
 from marsdem.errors import MarsDEMError
-from marsdem.scene.box import Box
-from marsdem.scene.ground import apply_transform
-from marsdem.scene.raster import Raster
+from marsdem.geo.box import Box
+from marsdem.geo.crs import apply_transform
+from marsdem.geo.mars import CTX_PIXEL_M
+from marsdem.rasters.raster import Raster
 
-CTX_PIXEL_M = 6.0
 PIXEL_RANGE_M = (0.1, 60.0)
 #: Finer images are reduced to about ``CTX_PIXEL_M``.
 FINEST_KEPT_M = 3.2
@@ -32,8 +32,8 @@ class Image(Raster):
         self.stem = Path(re.sub(r"\.gz$", "", self.label, flags=re.IGNORECASE)).stem
         self.notes: list[str] = []
         self._check_kind()
-        self.metres_per_unit = None if self.ground else self._unit_length_m(pixel_size_m)
-        if self.ground and pixel_size_m:
+        self.metres_per_unit = None if self.crs else self._unit_length_m(pixel_size_m)
+        if self.crs and pixel_size_m:
             self.notes.append("The pixel size comes from the image's CRS, not from --pixel-size.")
         size_m = float(self.spacing_m.max())
         if not np.isfinite(size_m):
@@ -50,7 +50,7 @@ class Image(Raster):
             )
 
     def _check_kind(self) -> None:
-        if self.ground is None and self.dataset.GetDriver().ShortName in PLANETARY_DRIVERS:
+        if self.crs is None and self.dataset.GetDriver().ShortName in PLANETARY_DRIVERS:
             raise MarsDEMError(
                 f"{self.label} is not map-projected: calibrate and project it first, "
                 "in ISIS with mroctx2isis, spiceinit, ctxcal, ctxevenodd and cam2map."
@@ -89,8 +89,8 @@ class Image(Raster):
     def jacobian(self, column: ArrayLike, row: ArrayLike) -> np.ndarray:
         """Matrices (..., 2, 2) from a step in (column, row) to metres (east, north). With no CRS, north is up."""
         _, xc, xr, _, yc, yr = self.transform
-        if self.ground:
-            return self.ground.jacobian(*apply_transform(self.transform, column, row)) @ np.array([[xc, xr], [yc, yr]])
+        if self.crs:
+            return self.crs.jacobian(*apply_transform(self.transform, column, row)) @ np.array([[xc, xr], [yc, yr]])
         sides = np.diag([np.hypot(xc, yc), -np.hypot(xr, yr)]) * self.metres_per_unit
         return np.broadcast_to(sides, (*np.broadcast(column, row).shape, 2, 2))
 
@@ -108,9 +108,9 @@ class Image(Raster):
         x, y = np.array(bounds[::2])[[0, 1, 1, 0]], np.array(bounds[1::2])[[0, 0, 1, 1]]
         if not self.has_transform and y.min() >= 0:  # Rows, where QGIS would give negative heights.
             y = -y
-        if self.ground and self.ground.x_period:
+        if self.crs and self.crs.x_period:
             middle = apply_transform(self.transform, *self.box.centre)[0]
-            x = x - np.round((x.mean() - middle) / self.ground.x_period) * self.ground.x_period
+            x = x - np.round((x.mean() - middle) / self.crs.x_period) * self.crs.x_period
         area = Box.around(*self.pixels_of(x, y)) & self.box
         if not area.area:
             raise MarsDEMError(f"The area asked for is off {self.label}: give bounds on it, in its own CRS.")

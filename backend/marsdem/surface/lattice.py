@@ -11,7 +11,7 @@ from typing import Any, Optional
 
 import numpy as np
 
-from marsdem.scene.box import Box
+from marsdem.geo.box import Box
 
 Key = tuple[int, int]
 #: A tile's maps by name, already weighted; None where the tile is empty.

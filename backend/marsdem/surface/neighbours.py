@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from marsdem.models.session import Model
+from marsdem.geo.box import Box
+from marsdem.models.runtime.model import Model
 from marsdem.options import Options
-from marsdem.scene.box import Box
 from marsdem.scene.image import Image
-from marsdem.surface.terrain import Terrain
+from marsdem.surface.join import Surface
 
 FADE_PX = 32
 
@@ -26,16 +26,16 @@ def _weights(tile: Box, box: Box) -> np.ndarray:
 class Neighbourhood:
     """Each tile's run works out its neighbours' edges for itself, and so gets the same heights there as they do."""
 
-    def __init__(self, terrain: Terrain, neighbours: Sequence[Image], model: Model, options: Options) -> None:
+    def __init__(self, terrain: Surface, neighbours: Sequence[Image], model: Model, options: Options) -> None:
         self._terrain, self._others = terrain, []
         home = terrain.image
         for image in neighbours:
             left, top = (round(float(at)) for at in home.pixels_of(image.transform[0], image.transform[3]))
             if (needed := home.box.grown(FADE_PX).moved(-left, -top) & image.box.grown(FADE_PX)).area:
-                self._others.append((image.box.moved(left, top), Terrain(image, model, options, needed, [])))
+                self._others.append((image.box.moved(left, top), Surface(image, model, options, needed, [])))
 
     def maps(self, box: Box, names: Sequence[str]) -> dict[str, np.ndarray]:
-        """As ``Terrain.maps``."""
+        """As ``Surface.maps``."""
         maps, home = self._terrain.maps(box, names), self._terrain.image.box
         near = box & home.grown(FADE_PX - 1)
         touching = [(tile, other, part) for tile, other in self._others if (part := near & tile.grown(FADE_PX)).area]

@@ -9,18 +9,18 @@ import cv2
 import numpy as np
 
 from marsdem.errors import MarsDEMError
+from marsdem.geo.box import Box
+from marsdem.geo.cells import CELL_PX
+from marsdem.geo.resample import resample, support
 from marsdem.models.preprocess import normalise_patch
-from marsdem.models.session import Model
+from marsdem.models.runtime.model import Model
 from marsdem.models.window import Octant, ReferenceWindow, clear_of_holes, standardise, window_inputs
 from marsdem.options import Options
 from marsdem.reference.anchor import Anchor
-from marsdem.reference.spline import CELL_PX
-from marsdem.scene.box import Box
 from marsdem.scene.grid import ModelGrid
-from marsdem.scene.label import is_calibrated
-from marsdem.scene.lighting import Lighting, grid_azimuth_deg
-from marsdem.scene.resample import resample, support
-from marsdem.scene.sun import Sun
+from marsdem.sun.ephemeris import Sun
+from marsdem.sun.lighting import Lighting, grid_azimuth_deg
+from marsdem.sun.recorded import is_calibrated
 from marsdem.surface import quality
 from marsdem.surface.lattice import Tile
 from marsdem.surface.poisson import integrate

@@ -28,7 +28,8 @@ from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QMessageBox, QTextBrowser
 from qgis.utils import plugins
 
-from marsdem_plugin import planning, predictor, process
+from marsdem_plugin.child import process
+from marsdem_plugin.predict import planning, predictor
 
 EARTH_M, MARS_M = 6_378_137, 3_396_190
 

@@ -23,7 +23,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtWidgets import QMessageBox
 
-from marsdem_plugin import process, runtime
+from marsdem_plugin.child import installer, process
 
 TEMPORARY = "TEMPORARY_OUTPUT"
 
@@ -173,9 +173,9 @@ def test_missing_packages_are_offered_installed_privately_and_used_at_once(user,
     monkeypatch.setenv("PYTHONPATH", f"{blocked}{os.pathsep}{os.environ['PYTHONPATH']}")
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("PIP_FIND_LINKS", str(wheels))
-    monkeypatch.setattr(runtime, "REQUIREMENTS", lists)
-    monkeypatch.setattr(runtime, "_root", lambda: user.folder / "private")
-    monkeypatch.setattr(runtime, "has_nvidia_driver", lambda: False)
+    monkeypatch.setattr(installer, "REQUIREMENTS", lists)
+    monkeypatch.setattr(installer, "_root", lambda: user.folder / "private")
+    monkeypatch.setattr(installer, "has_nvidia_driver", lambda: False)
     user.open(scene())
     user.choose("predict")
     user.press("Install", user.dialog(QMessageBox))
@@ -194,6 +194,6 @@ def test_missing_packages_are_offered_installed_privately_and_used_at_once(user,
 
 
 def test_the_zip_lists_one_runtime_for_each_device():
-    cpu, cuda = ((runtime.REQUIREMENTS / f"{name}.txt").read_text() for name in ("cpu", "cuda"))
+    cpu, cuda = ((installer.REQUIREMENTS / f"{name}.txt").read_text() for name in ("cpu", "cuda"))
     assert "onnxruntime>" in cpu and "-gpu" not in cpu and "onnxruntime-gpu[cuda,cudnn]" in cuda
-    assert {path.stem for path in runtime.REQUIREMENTS.iterdir()} == set(runtime.DOWNLOAD_MB)
+    assert {path.stem for path in installer.REQUIREMENTS.iterdir()} == set(installer.DOWNLOAD_MB)

@@ -6,8 +6,8 @@ import argparse
 import json
 
 from marsdem.errors import MarsDEMError
-from marsdem.models.catalogue import model_file
-from marsdem.models.session import Model
+from marsdem.models.runtime.model import Model
+from marsdem.models.store.resolve import model_file
 from marsdem.options import BUNDLED_MODEL
 from marsdem_training.relief.validation import validate
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from marsdem.errors import MarsDEMError
-from marsdem.models import hub
+from marsdem.models.store import hub
 from marsdem_training.data.patch import SPLITS, split_of
 
 REPOSITORY = "ESA-Datalabs/MCTED"

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from sklearn.ensemble import RandomForestRegressor
 
-from marsdem.models.export import OPSET
+from marsdem.export.onnx_file import OPSET
 from marsdem.models.features import FEATURE_COUNT
 
 _START = """

@@ -13,8 +13,8 @@ from sklearn.model_selection import GridSearchCV
 from tqdm import tqdm
 
 from marsdem.errors import MarsDEMError
+from marsdem.export.onnx_file import save_checked
 from marsdem.files import publishing
-from marsdem.models.export import save_checked
 from marsdem.models.spec import ModelSpec
 from marsdem_training.data import Split
 from marsdem_training.data.labels import FOREST_TARGETS

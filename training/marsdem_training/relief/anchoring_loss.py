@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from marsdem.geo.cells import CELL_PX
+from marsdem.geo.spline import through_any_cells, through_cells
 from marsdem.networks.anchoring import AnchoringNet, Cells, Reference
 from marsdem.networks.operators import enlarge, slopes, smoothers
 from marsdem.networks.relief import read_shading
 from marsdem.networks.shading import ShadingNet
-from marsdem.reference.spline import CELL_PX, through_any_cells, through_cells
 from marsdem_training.relief.fitting import Objective, Pool
 from marsdem_training.relief.sources import Example
 from marsdem_training.simulator.references import degrade

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from marsdem.errors import MarsDEMError
-from marsdem.scene.sun import PRODUCT_ID, sun_from_product_id
+from marsdem.sun.ephemeris import PRODUCT_ID, sun_from_product_id
 from marsdem_training.data import Patch, Split
 from marsdem_training.relief.sources import Example, Source, to_example
 from marsdem_training.simulator.canvas import blur

@@ -9,9 +9,9 @@ from pathlib import Path
 import torch
 
 from marsdem.errors import MarsDEMError
+from marsdem.export.checkpoint import is_relief, load_checkpoint
+from marsdem.export.onnx_file import export_checkpoint
 from marsdem.files import publishing
-from marsdem.models.checkpoint import is_relief, load_checkpoint
-from marsdem.models.export import export_checkpoint
 from marsdem.networks.relief import ReliefNet
 from marsdem_training.data import open_splits
 from marsdem_training.relief.anchoring_loss import Summary, anchoring_objective, summarise

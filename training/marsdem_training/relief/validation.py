@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from scipy.stats import spearmanr
 
-from marsdem.models.session import Model
+from marsdem.models.runtime.model import Model
 from marsdem.models.window import Octant, ReferenceWindow, standardise, window_inputs
-from marsdem.scene.sun_estimate import estimate_azimuth_deg
+from marsdem.sun.estimate import estimate_azimuth_deg
 from marsdem_training.simulator.craters import add_crater
 from marsdem_training.simulator.references import degrade
 from marsdem_training.simulator.scene import SimulatedScene, build_ground, observe

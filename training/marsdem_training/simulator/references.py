@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from marsdem.reference.spline import through_cells
+from marsdem.geo.spline import through_cells
 from marsdem_training.simulator.canvas import blur
 
 MOLA_CELL_M = 463.0

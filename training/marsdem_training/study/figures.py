@@ -10,9 +10,9 @@ import torch
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from marsdem.analysis.page import new_figure
-from marsdem.models.checkpoint import load_checkpoint, unet_from
+from marsdem.export.checkpoint import load_checkpoint, unet_from
 from marsdem.models.preprocess import normalise_patch
+from marsdem.page import new_figure
 from marsdem_training.data import Split
 from marsdem_training.data.labels import relative_elevation
 from marsdem_training.unet.training import History

@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from marsdem.analysis.page import Page, number
 from marsdem.files import publishing
-from marsdem.models.published import CREDIT, PUBLISHED
+from marsdem.models.store.published import CREDIT, PUBLISHED
+from marsdem.page import Page, number
 from marsdem_training.data import Split
 from marsdem_training.data.simulated import is_simulated
 from marsdem_training.study.figures import ablation_curves, patch_panel, training_curves

@@ -15,8 +15,8 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from marsdem.errors import MarsDEMError
+from marsdem.export.checkpoint import load_checkpoint
 from marsdem.files import publishing
-from marsdem.models.checkpoint import load_checkpoint
 from marsdem_training.data import Split
 from marsdem_training.data.simulated import credit_for
 from marsdem_training.metrics import SCORING_BATCH

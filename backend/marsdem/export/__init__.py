@@ -1,0 +1,1 @@
+"""From a PyTorch checkpoint to an ONNX file. Predicting never imports this package."""

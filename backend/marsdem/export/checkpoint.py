@@ -1,0 +1,60 @@
+"""From a published name or a PyTorch file to a network, without running anything that the file holds."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from marsdem.errors import MarsDEMError
+from marsdem.models.preprocess import PATCH_PX
+from marsdem.models.spec import ModelSpec
+from marsdem.models.store.published import CREDIT, LICENCE, PUBLISHED
+from marsdem.networks.unet import OUTPUT_NAMES, UNet
+
+
+def load_checkpoint(path: Path) -> dict[str, Any]:
+    """Read tensors and plain values only. A bare state dict is taken as a checkpoint's ``model_state``."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception as error:  # Damage surfaces as whatever the unpickler trips on.
+        raise MarsDEMError(
+            f"{path} is damaged, or holds objects other than weights, which could run code: "
+            "fetch it again, or save only tensors and plain values."
+        ) from error
+    if not isinstance(checkpoint, dict):
+        raise MarsDEMError(f"{path} is not a checkpoint: save a dict that has the weights under 'model_state'.")
+    return checkpoint if {"model_state", "architecture"} & checkpoint.keys() else {"model_state": checkpoint}
+
+
+def is_relief(checkpoint: Mapping[str, Any]) -> bool:
+    """Whether the checkpoint holds the sun-aware network, and not one of the study's U-Nets."""
+    return checkpoint.get("architecture") == "relief"
+
+
+def unet_from(checkpoint: Mapping[str, Any], path: Path) -> tuple[UNet, ModelSpec]:
+    """The checkpoint's U-Net, ready to evaluate, and its description."""
+    try:
+        network = UNet.from_state(checkpoint["model_state"])
+        tile_px = int(checkpoint.get("patch_px", PATCH_PX))
+        bands = checkpoint["model_state"]["encoders.0.conv.block.0.weight"].shape[1]
+        if bands != 1 or network.out_channels > len(OUTPUT_NAMES) or not network.min_side_px <= tile_px <= 4096:
+            raise ValueError("not the study's inputs and outputs")
+    except (KeyError, RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
+        raise MarsDEMError(
+            f"{path} does not hold a MarsDEMNet U-Net: use a published checkpoint or one from marsdem-train."
+        ) from error
+    published = next((model for model in PUBLISHED.values() if path.name.endswith(model.file_ending)), None)
+    return network, ModelSpec(
+        name=str(checkpoint.get("name", published.name if published else path.stem)),
+        outputs=OUTPUT_NAMES[: network.out_channels],
+        tile_px=tile_px,
+        overlap_px=min(ModelSpec.overlap_px, tile_px // 8),
+        credit=str(checkpoint.get("credit", CREDIT if published else f"{path.name}, a MarsDEMNet U-Net")),
+        licence=str(checkpoint.get("licence", LICENCE if published else "")),
+    )

@@ -1,0 +1,160 @@
+"""Write a network as a self-describing ONNX file, and only if that file agrees with PyTorch."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+import torch
+from torch import Tensor, nn
+
+from marsdem import __version__
+from marsdem.errors import MarsDEMError
+from marsdem.export.checkpoint import is_relief, load_checkpoint, unet_from
+from marsdem.files import publishing
+from marsdem.models.spec import MAX_MODEL_BYTES, ModelSpec
+from marsdem.networks.unet import UNet
+
+OPSET, IR_VERSION = 17, 8
+#: The largest RMS error allowed, as a share of each output's own spread.
+TOLERANCE, FP16_TOLERANCE = 1e-4, 1e-2
+#: A quarter of float16's range, since real images drive the network harder than the probe does.
+FP16_PEAK = 16_000
+
+
+def export_checkpoint(source: Path, path: Path, fp16: bool = False) -> None:
+    """Export the network that a checkpoint holds."""
+    checkpoint = load_checkpoint(source)
+    if is_relief(checkpoint):
+        from marsdem.networks.relief import ReliefNet
+
+        try:
+            relief = ReliefNet.from_checkpoint(checkpoint)
+        except (KeyError, RuntimeError, TypeError) as error:
+            raise MarsDEMError(f"{source} does not fit this version's sun-aware network: train it again.") from error
+        write_onnx(relief, relief.example_inputs(), relief.spec, path, relief.dynamic_axes, fp16)
+        return
+    network, spec = unet_from(checkpoint, source)
+    axes = {name: {0: "batch", 2: "rows", 3: "columns"} for name in ("image", *spec.outputs)}
+    # Tracing one shape and checking another shows that the file takes any.
+    traced, probe = _textures(2, 2 * network.min_side_px + 1), _textures(1, spec.tile_px)
+    write_onnx(_SeparateHeads(network), {"image": traced}, spec, path, axes, fp16, probe={"image": probe})
+
+
+def write_onnx(
+    module: nn.Module,
+    inputs: Mapping[str, Tensor],
+    spec: ModelSpec,
+    path: Path,
+    dynamic_axes: Mapping[str, Mapping[int, str]],
+    fp16: bool = False,
+    probe: Mapping[str, Tensor] | None = None,
+) -> None:
+    """Trace a module, fold its batch norms, check the result and publish it.
+
+    Args:
+        module: Takes ``inputs`` in order, and returns one tensor for each of ``spec.outputs``.
+        inputs: Example inputs, by the names that they get in the file.
+        spec: Stored in the file's metadata.
+        path: Written in one step, or not at all.
+        dynamic_axes: The axes that may vary, as ``torch.onnx.export`` takes them.
+        fp16: Compute in half precision. Inputs and outputs stay float32.
+        probe: The inputs to check on; by default the examples, with twice their batch where that may vary.
+    """
+    module.eval()
+    probe = probe or {
+        name: torch.cat([value, value]) if 0 in dynamic_axes.get(name, {}) else value for name, value in inputs.items()
+    }
+    expected, peak = _run(module, probe)
+    if fp16 and peak > FP16_PEAK:
+        raise MarsDEMError(f"{spec.name} computes values too large for half precision: export it without --fp16.")
+    stream = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        # The dynamo exporter starts at opset 18.
+        torch.onnx.export(
+            module,
+            tuple(inputs.values()),
+            stream,  # type: ignore[arg-type]
+            input_names=list(inputs),
+            output_names=list(spec.outputs),
+            dynamic_axes=dynamic_axes,
+            opset_version=OPSET,
+            dynamo=False,
+        )
+        model = onnx.load_from_string(stream.getvalue())
+        if fp16:
+            from marsdem.models.runtime.float16 import halved
+
+            model = halved(model)
+    arrays = {name: value.numpy() for name, value in probe.items()}
+    save_checked(model, spec, path, arrays, expected, FP16_TOLERANCE if fp16 else TOLERANCE)
+
+
+def save_checked(
+    model: onnx.ModelProto,
+    spec: ModelSpec,
+    path: Path,
+    inputs: Mapping[str, np.ndarray],
+    expected: Sequence[np.ndarray],
+    tolerance: float = TOLERANCE,
+) -> None:
+    """Describe a graph and publish it, if ONNX Runtime reproduces ``expected`` from the written file."""
+    model.ir_version, model.producer_name, model.producer_version = IR_VERSION, "MarsDEM", __version__
+    onnx.helper.set_model_props(model, spec.to_metadata())
+    if model.ByteSize() > MAX_MODEL_BYTES:
+        raise MarsDEMError(f"{spec.name} is over ONNX's limit of 2 GB: train a smaller model.")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+    with publishing(path) as draft:
+        draft.write_bytes(model.SerializeToString())
+        session = onnxruntime.InferenceSession(str(draft), options, providers=["CPUExecutionProvider"])
+        results = session.run(list(spec.outputs), {given.name: inputs[given.name] for given in session.get_inputs()})
+        for name, result, truth in zip(spec.outputs, results, expected):
+            if not np.isfinite(truth).all():
+                raise MarsDEMError(f"{spec.name} gives {name} values that are not numbers: use an earlier checkpoint.")
+            error = np.sqrt(np.mean((result - truth) ** 2)) if result.shape == truth.shape else np.inf
+            # A nearly constant output has no spread to compare with, so its size sets a floor.
+            if not error <= tolerance * max(truth.std(), 0.1 * np.abs(truth).mean(), 1e-3):
+                fix = "export it without --fp16" if tolerance > TOLERANCE else "update torch and onnx"
+                raise MarsDEMError(f"{spec.name}'s {name} disagrees with the original by {error:.3g} in ONNX: {fix}.")
+
+
+class _SeparateHeads(nn.Module):
+    def __init__(self, network: UNet) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
+        return tuple(self.network.maps(image))
+
+
+def _textures(count: int, side_px: int) -> Tensor:
+    """Standardised noise with structure at every scale, as terrain has."""
+    noise = torch.randn(count, 1, side_px, side_px, generator=torch.Generator().manual_seed(0))
+    frequency = torch.hypot(torch.fft.fftfreq(side_px)[:, None], torch.fft.rfftfreq(side_px))
+    texture = torch.fft.irfft2(torch.fft.rfft2(noise) / (frequency + 1 / side_px), s=(side_px, side_px))
+    return (texture - texture.mean()) / texture.std()
+
+
+def _run(module: nn.Module, inputs: Mapping[str, Tensor]) -> tuple[list[np.ndarray], float]:
+    """PyTorch's outputs, and the largest value on the way, which a float16 graph on the CPU would not reveal."""
+    peaks = [0.0]
+
+    def record(_layer: nn.Module, _inputs: object, output: object) -> None:
+        if isinstance(output, Tensor):
+            peaks.append(float(output.abs().max()))
+
+    # A convolution without a bias is folded into its batch norm, so its own output never exists.
+    layers = [layer for layer in module.modules() if getattr(layer, "bias", None) is not None]
+    hooks = [layer.register_forward_hook(record) for layer in layers]
+    with torch.no_grad():
+        outputs = module(*inputs.values())
+    for hook in hooks:
+        hook.remove()
+    return [output.numpy() for output in ([outputs] if isinstance(outputs, Tensor) else outputs)], max(peaks)

@@ -1,0 +1,1 @@
+"""Geometry on Mars and on pixel grids. Only ``crs`` needs GDAL."""

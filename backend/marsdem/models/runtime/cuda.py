@@ -1,0 +1,107 @@
+"""ONNX Runtime's CUDA provider, with fixed shapes, buffers that stay on the card, and CUDA graphs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from marsdem.models.runtime.device import CUDA
+from marsdem.models.runtime.session import Arrays, session_options
+
+OUT_OF_MEMORY = re.compile(r"out of memory|failed to allocate|alloc_failed", re.IGNORECASE)
+KEPT_SHAPES = 2  # A window and its transpose.
+Provider = tuple[str, dict[str, Any]]
+
+
+def cuda_provider(is_half: bool, is_tuned: bool) -> Provider:
+    """TF32 is off, as its 10 bits would put steps in the heights."""
+    options = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": 0}
+    if is_tuned:
+        options |= {"enable_cuda_graph": 1, "prefer_nhwc": int(is_half)}
+    return CUDA, options
+
+
+class _Bound:
+    """A session for one shape. A CUDA graph replays on the same addresses, so the buffers are made once."""
+
+    def __init__(self, content: bytes, provider: Provider, axes: dict[str, list[Any]], feed: Arrays) -> None:
+        options, device = session_options(), "cuda" if provider[0] == CUDA else "cpu"
+        for name, values in feed.items():
+            for axis, extent in zip(axes[name], values.shape):
+                if isinstance(axis, str):
+                    options.add_free_dimension_override_by_name(axis, extent)
+        self._session = onnxruntime.InferenceSession(content, options, providers=[provider], enable_fallback=0)
+        # Falling back to the CPU raises nothing.
+        if self._session.get_providers()[0] != provider[0]:
+            raise RuntimeError("the provider's libraries did not load")
+        self._session.disable_fallback()
+        self._binding = self._session.io_binding()
+        self._inputs = {
+            name: onnxruntime.OrtValue.ortvalue_from_numpy(np.zeros_like(values), device)
+            for name, values in feed.items()
+        }
+        for name, buffer in self._inputs.items():
+            self._binding.bind_ortvalue_input(name, buffer)
+        self._names = [made.name for made in self._session.get_outputs()]
+        for name in self._names:
+            self._binding.bind_output(name, device)
+        uncaptured = onnxruntime.RunOptions()
+        uncaptured.add_run_config_entry("gpu_graph_id", "-1")
+        self._session.run_with_iobinding(self._binding, uncaptured)  # This tells the outputs' shapes.
+        shapes = [made.shape() for made in self._binding.get_outputs()]
+        self._outputs = [
+            onnxruntime.OrtValue.ortvalue_from_shape_and_type(shape, np.float32, device) for shape in shapes
+        ]
+        for name, buffer in zip(self._names, self._outputs):
+            self._binding.bind_ortvalue_output(name, buffer)
+        # Capturing on blank inputs makes every real run a replay, so the check of the first one covers them all.
+        self._session.run_with_iobinding(self._binding)
+
+    def run(self, feed: Arrays) -> Arrays:
+        for name, values in feed.items():
+            self._inputs[name].update_inplace(values)
+        self._binding.synchronize_inputs()
+        self._session.run_with_iobinding(self._binding)
+        self._binding.synchronize_outputs()
+        return {name: np.array(buffer.numpy()) for name, buffer in zip(self._names, self._outputs)}
+
+
+class BoundSession:
+    """Runs full batches, padded if need be, and halves them when memory runs out."""
+
+    def __init__(self, content: bytes, provider: Provider, axes: dict[str, list[Any]], batch: int) -> None:
+        """``axes`` are the model's inputs, each with the sizes or names of its axes."""
+        self._content, self._provider, self._axes, self.batch = content, provider, axes, batch
+        self._bound: dict[tuple[tuple[int, ...], ...], _Bound] = {}
+        self._card = ThreadPoolExecutor(1)  # A captured graph belongs to the thread that captured it.
+
+    def _run_batch(self, items: Sequence[Arrays]) -> list[Arrays]:
+        padded = [*items, *[items[-1]] * (self.batch - len(items))]
+        feed = {name: np.stack([item[name] for item in padded]) for name in self._axes}
+        shapes = tuple(values.shape for values in feed.values())
+        if shapes not in self._bound:
+            if len(self._bound) == KEPT_SHAPES:
+                del self._bound[next(iter(self._bound))]
+            self._bound[shapes] = _Bound(self._content, self._provider, self._axes, feed)
+        outputs = self._bound[shapes].run(feed)
+        return [{name: values[index] for name, values in outputs.items()} for index in range(len(items))]
+
+    def _run_all(self, items: Sequence[Arrays]) -> list[Arrays]:
+        results: list[Arrays] = []
+        while len(results) < len(items):
+            try:
+                results += self._run_batch(items[len(results) :][: self.batch])
+            except Exception as error:
+                if self.batch == 1 or not OUT_OF_MEMORY.search(str(error)):
+                    raise
+                self.batch //= 2
+                self._bound.clear()
+        return results
+
+    def run(self, items: Sequence[Arrays]) -> list[Arrays]:
+        return self._card.submit(self._run_all, items).result()

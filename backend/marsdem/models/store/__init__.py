@@ -1,0 +1,1 @@
+"""Where models come from: the bundled file, the hub, and the cache of exports."""

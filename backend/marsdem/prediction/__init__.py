@@ -1,0 +1,1 @@
+"""One prediction from start to finish: scene, model, surface, layers."""

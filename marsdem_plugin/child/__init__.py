@@ -1,0 +1,1 @@
+"""Running the backend apart from QGIS, and installing what it needs."""

@@ -1,0 +1,1 @@
+"""The Predict DEM click: the layer, the choices, the plan and the run."""

@@ -1,0 +1,1 @@
+"""MarsDEM's layers in the QGIS project, and the folders that hold their files."""

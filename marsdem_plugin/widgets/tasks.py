@@ -1,0 +1,181 @@
+"""Background work, and telling the user how it went."""
+
+from __future__ import annotations
+
+import html
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from qgis.core import Qgis, QgsApplication, QgsFeedback, QgsMessageLog, QgsTask
+from qgis.gui import QgisInterface
+from qgis.PyQt.QtCore import QObject, Qt, QTimer, pyqtSignal
+from qgis.PyQt.QtWidgets import QMessageBox, QPushButton
+
+from marsdem.errors import MarsDEMError
+
+from ..child import installer
+from ..child.engine import MissingPackages
+from ..child.process import Cancelled
+from ..text import tr
+from .dialogs import show_text
+
+#: About what one line of the message bar shows.
+BAR_CHARACTERS = 120
+Work = Callable[[QgsFeedback], Any]
+Choices = dict[str, Callable[[], Any]]
+
+
+class _Task(QgsTask):
+    def __init__(self, title: str, work: Work) -> None:
+        super().__init__(f"MarsDEM: {title}", QgsTask.Flag.CanCancel | QgsTask.Flag.Silent)
+        self.title, self._work, self._feedback = title, work, QgsFeedback()
+        self.outcome: Any = Cancelled()
+        self._feedback.progressChanged.connect(self.setProgress, Qt.ConnectionType.DirectConnection)
+
+    def run(self) -> bool:
+        try:
+            self.outcome = self._work(self._feedback)
+        except Exception as error:  # One that left this thread would end QGIS.
+            self.outcome = Cancelled() if self.isCanceled() else error
+        return True
+
+    def cancel(self) -> None:
+        super().cancel()
+        self._feedback.cancel()
+
+
+class TaskRunner(QObject):
+    """Starts tasks and shows their results, so that nothing else needs to catch an error."""
+
+    #: Tasks began, ended or moved on.
+    changed = pyqtSignal()
+
+    def __init__(self, iface: QgisInterface) -> None:
+        super().__init__()
+        self.iface = iface
+        self.tasks: list[_Task] = []
+        self._closed = False
+
+    def say(
+        self, text: str, level: Qgis.MessageLevel = Qgis.MessageLevel.Success, choices: Choices | None = None
+    ) -> None:
+        """Show plain text in the message bar, perhaps with buttons."""
+        bar = self.iface.messageBar()
+        item = bar.createMessage("MarsDEM", html.escape(text, quote=False))
+        choices = dict(choices or {})
+        if len(text) > BAR_CHARACTERS:
+            choices[tr("Read all")] = lambda: show_text(self.iface.mainWindow(), "", text)
+        for label, action in choices.items():
+            button = QPushButton(label)
+            button.clicked.connect(self.guarded(action))
+            item.layout().addWidget(button)
+        bar.pushWidget(item, level, 0 if level == Qgis.MessageLevel.Warning else 8 + len(text) // 20)
+
+    def ask(self, text: str, choices: Choices) -> None:
+        """Offer some actions, the first by default, or none."""
+        box = QMessageBox(
+            QMessageBox.Icon.Question, "MarsDEM", text, QMessageBox.StandardButton.Cancel, self.iface.mainWindow()
+        )
+        box.setTextFormat(Qt.TextFormat.PlainText)
+        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        for label, action in choices.items():
+            button = box.addButton(label, QMessageBox.ButtonRole.AcceptRole)
+            button.clicked.connect(self.guarded(action))
+            box.setDefaultButton(box.defaultButton() or button)
+        box.open()
+
+    def dismiss_crs_warnings(self) -> None:
+        """Remove the banners that QGIS is about to show because a Mars CRS has no transform to Earth's."""
+        bar = self.iface.messageBar()
+        earlier = bar.items()
+
+        def dismiss() -> None:
+            for item in bar.items():
+                if item not in earlier and item.level() == Qgis.MessageLevel.Critical:
+                    bar.popWidget(item)
+
+        QTimer.singleShot(0, lambda: QTimer.singleShot(0, dismiss))
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Turn a user's mistake into a message."""
+        try:
+            yield
+        except Cancelled:
+            self.say(tr("Cancelled."), Qgis.MessageLevel.Info)
+        except (MarsDEMError, OSError) as error:
+            self.say(str(error), Qgis.MessageLevel.Warning)
+
+    def guarded(self, action: Callable[[], Any]) -> Callable[..., None]:
+        """A slot that ignores its signal's arguments and reports mistakes."""
+
+        def slot(*_: object) -> None:
+            with self.reporting():
+                action()
+
+        return slot
+
+    def start(self, title: str, work: Work, on_done: Callable[[Any], Any]) -> None:
+        """Do ``work`` in the background, then hand its result to ``on_done`` in this thread."""
+        task = _Task(title, work)
+
+        def finish() -> None:
+            self.tasks.remove(task)
+            if self._closed:
+                return
+            with self.reporting():
+                if isinstance(task.outcome, MissingPackages):
+                    self._offer_install(task.outcome.group, lambda: self.start(title, work, on_done))
+                elif isinstance(task.outcome, (Cancelled, MarsDEMError, OSError)):
+                    raise task.outcome
+                elif isinstance(error := task.outcome, Exception):
+                    QgsMessageLog.logMessage(
+                        "".join(traceback.format_exception(None, error, error.__traceback__)), "MarsDEM"
+                    )
+                    raise MarsDEMError(
+                        tr("{} failed ({}): the MarsDEM tab of the log has the details.").format(title, error)
+                    )
+                else:
+                    on_done(task.outcome)
+            self.changed.emit()
+
+        task.taskCompleted.connect(finish)
+        task.taskTerminated.connect(finish)
+        task.progressChanged.connect(self.changed)
+        self.tasks.append(task)
+        QgsApplication.taskManager().addTask(task)
+        self.changed.emit()
+
+    def _offer_install(self, group: str, retry: Callable[[], None]) -> None:
+        def installing(chosen: str) -> Callable[[], None]:
+            return lambda: self.start(
+                tr("Installing packages"), lambda feedback: installer.install(chosen, feedback), lambda _: retry()
+            )
+
+        needs = {
+            "cpu": tr("Predicting needs ONNX Runtime and a few other Python packages."),
+            "export": tr("This model must be converted once, which needs PyTorch."),
+            "forest": tr("A Random Forest needs scikit-image."),
+            "report": tr("The report needs Matplotlib."),
+        }
+        labels = {group: tr("Install (about {:,} MB)")}
+        if group == "cpu" and installer.has_nvidia_driver():
+            labels = {"cuda": tr("Install for the GPU (about {:,} MB)"), "cpu": tr("CPU only (about {:,} MB)")}
+        where = tr(
+            "MarsDEM can download what it needs into a folder of its own. "
+            "QGIS's packages are not changed, and no restart is needed."
+        )
+        choices = {label.format(installer.DOWNLOAD_MB[name]): installing(name) for name, label in labels.items()}
+        self.ask(f"{needs[group]}\n\n{where}", choices)
+
+    def cancel(self) -> None:
+        """Stop every task."""
+        for task in list(self.tasks):
+            task.cancel()
+
+    def close(self) -> None:
+        """Stop every task, and show nothing more."""
+        self._closed = True
+        self.cancel()
