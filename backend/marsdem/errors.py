@@ -1,8 +1,19 @@
 """Errors that users can act on."""
 
+import re
+
+#: A URL, in two groups: its scheme and its host. The login before the host and all after it may hold a secret.
+URL = re.compile(r"([a-z][a-z0-9+.-]*://)(?:\S*@)?([^\s/?#'\")]*)[^\s'\")]*", re.IGNORECASE)
+
 
 class MarsDEMError(Exception):
     """A mistake in the input or the set-up. The message gives the cause and the fix."""
+
+    #: Names the kinds of error that a program can offer a way out of. It is the ``code`` of an error event.
+    code = ""
+
+    def __str__(self) -> str:
+        return without_secrets(super().__str__())
 
 
 class MissingExtraError(MarsDEMError):
@@ -17,6 +28,18 @@ class MissingExtraError(MarsDEMError):
         return f'{self.purpose} needs more packages: run pip install ".[{self.extra}]" in the MarsDEM folder.'
 
 
+class ReferenceUnreachableError(MarsDEMError):
+    """A global DEM is neither in the cache nor to be had."""
+
+    code = "reference_unreachable"
+
+
 def cause_of(error: BaseException) -> str:
     """A library's error as a phrase that fits inside one of ours."""
-    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(". ")
+    message = str(error).strip() or type(error).__name__
+    return without_secrets(message.splitlines()[0].rstrip(". "))
+
+
+def without_secrets(text: str) -> str:
+    """The text with each URL cut down to its scheme and host."""
+    return URL.sub(r"\1\2", text)

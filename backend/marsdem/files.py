@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import uuid
+import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,8 +13,8 @@ from marsdem.errors import MarsDEMError
 
 def cache_folder(name: str) -> Path:
     """A folder under ``MARSDEM_CACHE``, by default in the user's cache."""
-    home = os.environ.get("LOCALAPPDATA") or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    folder = Path(os.environ.get("MARSDEM_CACHE") or Path(home, "marsdem"), name)
+    user_cache = os.environ.get("LOCALAPPDATA") or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    folder = Path(os.environ.get("MARSDEM_CACHE") or Path(user_cache, "marsdem"), name)
     folder.mkdir(parents=True, exist_ok=True)
     return folder
 
@@ -22,6 +22,12 @@ def cache_folder(name: str) -> Path:
 def is_offline() -> bool:
     """Whether ``MARSDEM_OFFLINE`` forbids downloads."""
     return os.environ.get("MARSDEM_OFFLINE", "") not in ("", "0")
+
+
+def check_online(subject: str) -> None:
+    """Refuse to fetch ``subject`` when downloads are switched off."""
+    if is_offline():
+        raise MarsDEMError(f"{subject} must be downloaded, and MARSDEM_OFFLINE forbids it: unset MARSDEM_OFFLINE.")
 
 
 def check_replaceable(paths: Iterable[Path], overwrite: bool, inputs: Iterable[str | Path] = ()) -> None:
@@ -34,10 +40,15 @@ def check_replaceable(paths: Iterable[Path], overwrite: bool, inputs: Iterable[s
             raise MarsDEMError(f"{path} exists: choose another output, or pass --overwrite to replace it.")
 
 
+def flush_to_disk(path: Path) -> None:
+    """Return once a file's bytes would survive a loss of power."""
+    with path.open("rb+") as stream:
+        os.fsync(stream.fileno())
+
+
 def publish(finished: Path, final: Path) -> None:
     """Give a complete file its name in one step, once its bytes are on disk."""
-    with finished.open("rb+") as stream:
-        os.fsync(stream.fileno())
+    flush_to_disk(finished)
     finished.replace(final)
 
 
@@ -45,9 +56,21 @@ def publish(finished: Path, final: Path) -> None:
 def publishing(final: Path) -> Iterator[Path]:
     """Yield a hidden path beside ``final``, and publish it if the block succeeds."""
     final.parent.mkdir(parents=True, exist_ok=True)
-    draft = final.with_name(f".{uuid.uuid4().hex}.partial{final.suffix}")
+    draft = final.with_name(f".{secrets.token_hex(6)}.partial{final.suffix}")
     try:
         yield draft
         publish(draft, final)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def caching(final: Path) -> Iterator[Path]:
+    """As ``publishing``, for a file that another run may be making too, with the same content."""
+    try:
+        with publishing(final) as draft:
+            yield draft
+    except PermissionError:
+        # Windows cannot replace a file that the other run has open. That run's copy serves as well.
+        if not final.exists():
+            raise

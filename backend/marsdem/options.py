@@ -10,6 +10,9 @@ from typing import Any
 from marsdem.errors import MarsDEMError
 
 BUNDLED_MODEL = "marsdem"
+#: The DEMs of the whole planet that ``--reference`` takes by name. The first is the default.
+GLOBAL_REFERENCES = ("mola", "hrsc")
+NO_REFERENCE = "none"
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class Options:
     reference: str | None = _option(
         None,
         "Reference DEM",
-        "the coarse DEM to anchor to; by default MOLA, or relative heights where it cannot be had",
+        "the coarse DEM to anchor to; by default MOLA; none gives relative heights",
         metavar="mola|hrsc|none|FILE",
     )
     sun_azimuth: float | None = _option(

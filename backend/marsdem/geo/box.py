@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+
+#: A point this near a pixel's edge is on it, and adds no pixel to a box.
+EDGE_TOLERANCE_PX = 1e-4
+
+
+def divide_up(dividend: int, divisor: int) -> int:
+    """Integer division that rounds up."""
+    return -(-dividend // divisor)
 
 
 @dataclass(frozen=True)
@@ -20,9 +29,12 @@ class Box:
     @classmethod
     def around(cls, columns: np.ndarray, rows: np.ndarray) -> Box:
         """The smallest box that holds these points."""
-        (left, top), (right, bottom) = (np.nanmin(columns), np.nanmin(rows)), (np.nanmax(columns), np.nanmax(rows))
-        # A bound that falls on a pixel's edge, give or take rounding, adds no pixel.
-        return cls(*map(int, np.floor([left + 1e-4, top + 1e-4])), *map(int, np.ceil([right - 1e-4, bottom - 1e-4])))
+        return cls(
+            left=math.floor(np.nanmin(columns) + EDGE_TOLERANCE_PX),
+            top=math.floor(np.nanmin(rows) + EDGE_TOLERANCE_PX),
+            right=math.ceil(np.nanmax(columns) - EDGE_TOLERANCE_PX),
+            bottom=math.ceil(np.nanmax(rows) - EDGE_TOLERANCE_PX),
+        )
 
     @property
     def width(self) -> int:
@@ -34,6 +46,7 @@ class Box:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """Rows and columns, as numpy counts them."""
         return self.height, self.width
 
     @property
@@ -42,15 +55,33 @@ class Box:
 
     @property
     def centre(self) -> tuple[float, float]:
+        """A column and a row."""
         return (self.left + self.right) / 2, (self.top + self.bottom) / 2
 
     def __and__(self, other: Box) -> Box:
+        """The pixels in both."""
         return Box(
             max(self.left, other.left),
             max(self.top, other.top),
             min(self.right, other.right),
             min(self.bottom, other.bottom),
         )
+
+    def __or__(self, other: Box) -> Box:
+        """The smallest box that holds both."""
+        return Box(
+            min(self.left, other.left),
+            min(self.top, other.top),
+            max(self.right, other.right),
+            max(self.bottom, other.bottom),
+        )
+
+    def middle(self, side_px: int = 1) -> Box:
+        """The square at the centre, as far as it lies within this box."""
+        column, row = self.centre
+        left = int(column) - side_px // 2
+        top = int(row) - side_px // 2
+        return Box(left, top, left + side_px, top + side_px) & self
 
     def grown(self, columns: int, rows: int | None = None) -> Box:
         """With a margin on every side."""
@@ -62,14 +93,18 @@ class Box:
 
     def coarser(self, factor: int) -> Box:
         """The cells of ``factor`` pixels that cover this box."""
-        return Box(self.left // factor, self.top // factor, -(-self.right // factor), -(-self.bottom // factor))
+        return Box(
+            self.left // factor, self.top // factor, divide_up(self.right, factor), divide_up(self.bottom, factor)
+        )
 
     def finer(self, factor: int) -> Box:
+        """The pixels of a box of cells."""
         return Box(self.left * factor, self.top * factor, self.right * factor, self.bottom * factor)
 
     def within(self, outer: Box) -> tuple[slice, slice]:
         """The rows and columns of this box in an array that holds ``outer``."""
-        top, left = self.top - outer.top, self.left - outer.left
+        top = self.top - outer.top
+        left = self.left - outer.left
         return slice(top, top + self.height), slice(left, left + self.width)
 
     def centres(self) -> tuple[np.ndarray, np.ndarray]:
@@ -78,9 +113,9 @@ class Box:
 
     def lattice(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Columns and rows of ``count`` x ``count`` points from corner to corner."""
-        columns, rows = np.meshgrid(
-            np.linspace(self.left, self.right, count), np.linspace(self.top, self.bottom, count)
-        )
+        across = np.linspace(self.left, self.right, count)
+        down = np.linspace(self.top, self.bottom, count)
+        columns, rows = np.meshgrid(across, down)
         return columns, rows
 
     def split(self, width: int, height: int) -> Iterator[Box]:

@@ -1,92 +1,89 @@
-"""Where a CRS's coordinates lie on Mars, and how long a step in them really is. Needs only numpy and GDAL."""
+"""Where a CRS's coordinates lie on Mars, and how long a step in them really is."""
 
 from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 from osgeo import osr
 
 from marsdem.errors import MarsDEMError
+from marsdem.geo.mars import MAP_RADIUS_RANGE_M
 
 osr.UseExceptions()
-MARS_RADII_M = (3_370_000, 3_400_000)
-OTHER_BODIES = {"Earth": 6_371_000, "the Moon": 1_737_400, "Mercury": 2_439_700, "Venus": 6_051_800}
-
-
-def _check_mars(radius_m: float, source: str) -> None:
-    if not MARS_RADII_M[0] <= radius_m <= MARS_RADII_M[1]:
-        body = next((name for name, known in OTHER_BODIES.items() if abs(radius_m / known - 1) < 0.01), "another body")
-        raise MarsDEMError(
-            f"{source} has a CRS for {body} (radius {radius_m / 1000:,.0f} km), and MarsDEM works only on Mars: "
-            "if it shows Mars, assign its real CRS, such as IAU_2015:49900 for degrees (gdal_edit -a_srs)."
-        )
+OTHER_BODIES_RADII_M = {"Earth": 6_371_000, "the Moon": 1_737_400, "Mercury": 2_439_700, "Venus": 6_051_800}
+#: The terms of a PROJ string that give the planet's shape.
+SHAPE_TERMS = re.compile(r" \+(?:a|b|rf|f|R)=\S+")
+#: The terms that ``MarsCrs`` applies itself, or that mean nothing on Mars.
+IGNORED_TERMS = re.compile(r" \+(?:axis=w\w+|geoc\b|towgs84=\S+)")
+CYLINDRICAL = re.compile(r"\+proj=(?:eqc|merc|cea|mill)\b")
+PLANETOGRAPHIC_NAME = re.compile(r"(?<![a-z])(?:planet|are)?ographic", re.IGNORECASE)
+PLANETOCENTRIC_NAME = re.compile(r"(?<![a-z])ocentric", re.IGNORECASE)
+#: The half-steps of a numerical derivative: about half a metre.
+STEP_M = 0.5
+STEP_DEG = 1e-5
 
 
 class MarsCrs:
-    """A Mars CRS tied to planetocentric east longitude and latitude. Coordinates are in GIS order, x first.
+    """A Mars CRS tied to planetocentric east longitude and latitude. x and y are those of a geotransform.
 
     Mars CRSs differ in radius but share their angles, so two of them meet through ``lonlat`` and ``xy`` with no
     datum shift. Lengths are taken on the sphere of the CRS's equatorial radius.
+
+    Args:
+        wkt: The CRS.
+        source: Names the file in messages.
+        polar_ratio: The polar over the equatorial radius, where a label says that the projection was fed
+            planetographic latitudes. By default the CRS itself tells.
+
+    Attributes:
+        radius_m: The equatorial radius.
+        is_geographic: Whether x and y are degrees.
+        x_period: The change in x over 360 degrees of longitude, where x repeats so.
     """
 
-    def __init__(self, wkt: str, source: str = "The layer") -> None:
-        crs = osr.SpatialReference(wkt)
+    def __init__(self, wkt: str, source: str = "The layer", polar_ratio: float | None = None) -> None:
+        crs = spatial_reference(wkt)
         if crs.IsLocal() or crs.IsGeocentric():
             raise MarsDEMError(f"{source} has a CRS that is not tied to a planet: assign its real Mars CRS.")
-        crs.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
         self.radius_m: float = crs.GetSemiMajor()
-        _check_mars(self.radius_m, source)
+        _check_is_mars(self.radius_m, source)
         self.is_geographic = not crs.IsProjected()
-        # Mars data are planetocentric unless they say otherwise, whatever ellipsoid they declare.
-        is_ographic = re.search(r"(?<!ge)(?<!stere)(?<!orth)ographic", crs.GetName(), re.IGNORECASE)
-        self._flattening = (crs.GetSemiMinor() / self.radius_m) ** 2 if is_ographic else 1.0
-        directions = {crs.GetAxisOrientation(None, axis) for axis in range(2)}
+        self._definition = "" if self.is_geographic else _projection_definition(crs)
+        #: The tangent of a planetocentric latitude over that of the CRS's own.
+        self._tangent_ratio = (polar_ratio or _polar_ratio_of_latitudes(crs)) ** 2
+        directions = [crs.GetAxisOrientation(None, axis) for axis in range(2)]
         self._x_sign = -1.0 if osr.OAO_West in directions else 1.0
-        definition = "" if self.is_geographic else re.sub(r" \+(axis=w\w+|geoc\b|towgs84=\S+)", "", crs.ExportToProj4())
-        shape = re.compile(r" \+(?:a|b|rf|f|R)=\S+")
-        if "+proj=eqc" in definition:
-            # Every Mars product in this projection uses the spherical formulas, which PROJ 9.8 stopped assuming.
-            definition = f"{shape.sub('', definition)} +R={self.radius_m}"
-        self._definitions = definition, "+proj=longlat" + "".join(shape.findall(definition))
+        # GDAL puts longitude first only where it counts east.
+        keeps_axis_order = list(crs.GetDataAxisToSRSAxisMapping())[:2] == [1, 2]
+        self._is_latitude_first = self.is_geographic and directions[0] == osr.OAO_North and keeps_axis_order
         self._local = threading.local()  # A GDAL transformation serves one thread.
-        #: The change in x over 360 degrees of longitude, where x repeats so.
         self.x_period: float | None = None
-        if self.is_geographic:
+        if self.is_geographic and not self._is_latitude_first:
             self.x_period = 360.0
-        elif re.search(r"\+proj=(eqc|merc|cea|mill)\b", definition):
-            self.x_period = 360 * float(np.median(np.abs(np.diff(self.xy([0, 1, 2, 3], 0)[0]))))
-
-    def _project(self, x: np.ndarray, y: np.ndarray, inverse: bool) -> tuple[np.ndarray, np.ndarray]:
-        if self.is_geographic or x.size == 0:
-            return x, y
-        if not hasattr(self._local, "transformations"):
-            projected, angular = osr.SpatialReference(), osr.SpatialReference()
-            for crs, definition in zip((projected, angular), self._definitions):
-                crs.ImportFromProj4(definition)
-                crs.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
-            pairs = (angular, projected), (projected, angular)
-            self._local.transformations = [osr.CoordinateTransformation(*pair) for pair in pairs]
-        points = _transformed(self._local.transformations[inverse], np.stack([x.ravel(), y.ravel()], 1))
-        points[~np.isfinite(points)] = np.nan
-        return points[:, 0].reshape(x.shape), points[:, 1].reshape(x.shape)
+        elif CYLINDRICAL.search(self._definition):
+            x, _ = self.xy([0, 1, 2, 3], 0)
+            self.x_period = 360 * float(np.median(np.abs(np.diff(x))))  # One step may cross the map's edge.
 
     def lonlat(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Degrees east and north; NaN off the map."""
+        if self._is_latitude_first:
+            x, y = y, x
         x, y = np.broadcast_arrays(self._x_sign * np.asarray(x, float), np.asarray(y, float))
         lon, lat = self._project(x, y, inverse=True)
-        return lon, _scale_tangent(lat, self._flattening)
+        return lon, _scale_tangent(lat, self._tangent_ratio)
 
-    def xy(self, lon: ArrayLike, lat: ArrayLike, near_x: float | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Map coordinates. Where x repeats every 360 degrees, the repeat nearest ``near_x`` is returned."""
+    def xy(self, lon: ArrayLike, lat: ArrayLike, near: ArrayLike | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Map coordinates. Where they repeat every 360 degrees, the repeat nearest the point ``near`` (x, y)."""
         lon, lat = np.broadcast_arrays(np.asarray(lon, float), np.asarray(lat, float))
-        x, y = self._project(lon, _scale_tangent(lat, 1 / self._flattening), inverse=False)
+        x, y = self._project(lon, _scale_tangent(lat, 1 / self._tangent_ratio), inverse=False)
         x = self._x_sign * x
-        if near_x is not None and self.x_period:
-            x = x - np.round((x - near_x) / self.x_period) * self.x_period
+        if self._is_latitude_first:
+            return y, x if near is None else nearest_repeat(x, np.ravel(near)[1], 360)
+        if near is not None and self.x_period:
+            x = nearest_repeat(x, np.ravel(near)[0], self.x_period)
         return x, y
 
     def position_m(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
@@ -97,13 +94,91 @@ class MarsCrs:
     def jacobian(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
         """Matrices (..., 2, 2) that turn a small step (dx, dy) into metres (east, north)."""
         x, y = np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float))
-        step = 1e-5 if self.is_geographic else 0.5
-        here, *near = self.position_m([x, x + step, x - step, x, x], [y, y, y, y + step, y - step])
+        step = STEP_DEG if self.is_geographic else STEP_M
+        here, right, left, up, down = self.position_m([x, x + step, x - step, x, x], [y, y, y, y + step, y - step])
         lon = np.arctan2(here[..., 1], here[..., 0])
         east = np.stack([-np.sin(lon), np.cos(lon), np.zeros_like(lon)], -1)
         north = np.cross(here / self.radius_m, east)
-        steps = np.stack([near[0] - near[1], near[2] - near[3]], -1) / (2 * step)
-        return np.stack([east, north], -2) @ steps
+        steps_m = np.stack([right - left, up - down], -1) / (2 * step)
+        return np.stack([east, north], -2) @ steps_m
+
+    def _project(self, x: np.ndarray, y: np.ndarray, inverse: bool) -> tuple[np.ndarray, np.ndarray]:
+        if self.is_geographic or x.size == 0:
+            return x, y
+        if not hasattr(self._local, "forward"):
+            projected = spatial_reference(self._definition)
+            angular = spatial_reference("+proj=longlat" + "".join(SHAPE_TERMS.findall(self._definition)))
+            self._local.forward = osr.CoordinateTransformation(angular, projected)
+            self._local.inverse = osr.CoordinateTransformation(projected, angular)
+        transformation = self._local.inverse if inverse else self._local.forward
+        points = _transformed(transformation, np.stack([x.ravel(), y.ravel()], 1))
+        points[~np.isfinite(points)] = np.nan
+        return points[:, 0].reshape(x.shape), points[:, 1].reshape(x.shape)
+
+
+def spatial_reference(definition: str) -> osr.SpatialReference:
+    """GDAL's object for a WKT or a PROJ string, with its axes in the order of a geotransform."""
+    crs = osr.SpatialReference()
+    if definition.startswith("+"):
+        crs.ImportFromProj4(definition)
+    else:
+        crs.ImportFromWkt(definition)
+    crs.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
+    return crs
+
+
+def wkt_of(crs: osr.SpatialReference | str) -> str:
+    """A CRS or a PROJ string, in the WKT that loses nothing."""
+    if isinstance(crs, str):
+        crs = spatial_reference(crs)
+    return crs.ExportToWkt(["FORMAT=WKT2_2018"])
+
+
+def is_same_crs(wkt: str, other_wkt: str) -> bool:
+    """Whether two CRSs give the same coordinates to the same places, whatever their names."""
+    return bool(spatial_reference(wkt).IsSame(spatial_reference(other_wkt)))
+
+
+def with_shape(definition: str, shape: str) -> str:
+    """A PROJ string on another sphere or ellipsoid, such as ``+R=3396190``."""
+    return f"{SHAPE_TERMS.sub('', definition)} {shape}"
+
+
+def nearest_repeat(values: np.ndarray, target: float, period: float) -> np.ndarray:
+    """The values, each moved by whole periods to lie nearest the target."""
+    return values - np.round((values - target) / period) * period
+
+
+def _check_is_mars(radius_m: float, source: str) -> None:
+    if MAP_RADIUS_RANGE_M[0] <= radius_m <= MAP_RADIUS_RANGE_M[1]:
+        return
+    bodies = [name for name, known_m in OTHER_BODIES_RADII_M.items() if abs(radius_m / known_m - 1) < 0.01]
+    body = bodies[0] if bodies else "another body"
+    raise MarsDEMError(
+        f"{source} has a CRS for {body} (radius {radius_m / 1000:,.0f} km), and MarsDEM works only on Mars: "
+        "if it shows Mars, assign its real CRS, such as IAU_2015:49900 for degrees (gdal_edit -a_srs)."
+    )
+
+
+def _projection_definition(crs: osr.SpatialReference) -> str:
+    definition = IGNORED_TERMS.sub("", crs.ExportToProj4())
+    if "+proj=eqc" in definition:
+        # Every Mars product in this projection uses the spherical formulas, which PROJ 9.8 stopped assuming.
+        return with_shape(definition, f"+R={crs.GetSemiMajor()}")
+    return definition
+
+
+def _polar_ratio_of_latitudes(crs: osr.SpatialReference) -> float:
+    """The shape of the ellipsoid that the CRS's latitudes are normal to: 1 where they are planetocentric.
+
+    Mars data are planetocentric unless they say otherwise, whatever ellipsoid they declare. But a projection's
+    ellipsoidal formulas take planetographic latitudes, so PROJ feeds them those in the IAU's "Ocentric" CRSs too.
+    """
+    name = crs.GetName()
+    has_ellipsoidal_formulas = crs.IsProjected() and "+proj=eqc" not in crs.ExportToProj4()
+    if PLANETOGRAPHIC_NAME.search(name) or (PLANETOCENTRIC_NAME.search(name) and has_ellipsoidal_formulas):
+        return crs.GetSemiMinor() / crs.GetSemiMajor()
+    return 1.0
 
 
 def _transformed(transformation: osr.CoordinateTransformation, points: np.ndarray) -> np.ndarray:
@@ -117,18 +192,7 @@ def _transformed(transformation: osr.CoordinateTransformation, points: np.ndarra
 
 
 def _scale_tangent(lat: np.ndarray, factor: float) -> np.ndarray:
-    return lat if factor == 1 else np.degrees(np.arctan(factor * np.tan(np.radians(lat))))
-
-
-def apply_transform(transform: Sequence[float], column: ArrayLike, row: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """A GDAL geotransform applied to arrays."""
-    column, row = np.asarray(column, float), np.asarray(row, float)
-    x0, xc, xr, y0, yc, yr = transform
-    return x0 + xc * column + xr * row, y0 + yc * column + yr * row
-
-
-def wkt_of(definition: str) -> str:
-    """The WKT of a PROJ string."""
-    crs = osr.SpatialReference()
-    crs.ImportFromProj4(definition)
-    return crs.ExportToWkt()
+    if factor == 1:
+        return lat
+    scaled = np.degrees(np.arctan(factor * np.tan(np.radians(lat))))
+    return np.where(np.abs(lat) <= 90, scaled, np.nan)

@@ -7,25 +7,8 @@ import numpy as np
 
 from marsdem.geo.box import Box
 
-
-def _along(values: np.ndarray, positions: np.ndarray, axis: int) -> np.ndarray:
-    index = positions - 0.5
-    first = np.floor(index + 1e-6)
-    t, first, last = (index - first).astype(np.float32), first.astype(np.intp), values.shape[axis] - 1
-    if positions.ndim == 1 and np.abs(t).max() < 1e-5:
-        return values.take(first, axis, mode="clip")
-    u = 1 - t
-    weights = -0.5 * t * u * u, 1 + t * t * (1.5 * t - 2.5), 1 + u * u * (1.5 * u - 2.5), -0.5 * u * t * t
-    if positions.ndim == 2:
-        starts = np.arange(len(values))[:, None] * values.shape[1]
-        taps = (values.take(np.clip(first + tap, 0, last) + starts) for tap in range(-1, 3))
-    else:
-        taps = (values.take(first + tap, axis, mode="clip") for tap in range(-1, 3))
-    total = None
-    for weight, term in zip(weights, taps):
-        term *= weight[:, None] if axis == 0 else weight
-        total = term if total is None else np.add(total, term, out=total)
-    return np.asarray(total)
+#: The pixels that bear on a position, counted from the last one before it.
+TAPS = (-1, 0, 1, 2)
 
 
 def support(columns: np.ndarray, rows: np.ndarray) -> Box:
@@ -34,8 +17,45 @@ def support(columns: np.ndarray, rows: np.ndarray) -> Box:
 
 
 def resample(values: np.ndarray, box: Box, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Sample a map that holds ``box``. ``rows`` is a vector; ``columns`` is a vector, or one for each row."""
-    columns, rows = columns - box.left, rows - box.top
-    if columns.ndim == 1:  # Whole rows are much the quicker to gather.
-        return _along(cv2.transpose(_along(cv2.transpose(values), columns, 0)), rows, 0)
-    return _along(_along(values, rows, 0), columns, 1)
+    """Sample a map on a grid whose rows are rows of the map. A pixel's centre is at 0.5.
+
+    Args:
+        values: The map on ``box``.
+        box: Where the map lies.
+        columns: Positions (W,), or (H, W) where they differ from row to row.
+        rows: Positions (H,).
+
+    Returns:
+        A map (H, W).
+    """
+    columns = columns - box.left
+    rows = rows - box.top
+    if columns.ndim == 2:
+        return _along(_along(values, rows, axis=0), columns, axis=1)
+    # Whole rows are much the quicker to gather, so columns are turned into rows.
+    turned = _along(cv2.transpose(values), columns, axis=0)
+    return _along(cv2.transpose(turned), rows, axis=0)
+
+
+def _along(values: np.ndarray, positions: np.ndarray, axis: int) -> np.ndarray:
+    index = positions - 0.5
+    before = np.floor(index + 1e-6).astype(np.intp)
+    t = (index - before).astype(np.float32)
+    if positions.ndim == 1 and np.abs(t).max() < 1e-5:
+        return values.take(before, axis, mode="clip")
+    u = 1 - t
+    weights = [-0.5 * t * u * u, 1 + t * t * (1.5 * t - 2.5), 1 + u * u * (1.5 * u - 2.5), -0.5 * u * t * t]
+    total = None
+    for tap, weight in zip(TAPS, weights):
+        term = _gather(values, before + tap, axis)
+        term *= weight[:, None] if axis == 0 else weight
+        total = term if total is None else np.add(total, term, out=total)
+    return np.asarray(total)
+
+
+def _gather(values: np.ndarray, indices: np.ndarray, axis: int) -> np.ndarray:
+    if indices.ndim == 1:
+        return values.take(indices, axis, mode="clip")
+    height, width = values.shape
+    row_starts = np.arange(height)[:, None] * width
+    return values.take(np.clip(indices, 0, width - 1) + row_starts)

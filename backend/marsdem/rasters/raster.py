@@ -1,8 +1,9 @@
-"""Any raster that GDAL opens, read as one float band with NaN for nodata. Needs only numpy and GDAL."""
+"""Any raster that GDAL opens, read as one float band with NaN for nodata."""
 
 from __future__ import annotations
 
 import os
+import re
 import threading
 from pathlib import Path
 
@@ -11,67 +12,99 @@ from numpy.typing import ArrayLike
 from osgeo import gdal
 
 from marsdem.errors import MarsDEMError
+from marsdem.geo.affine import NO_TRANSFORM, Transform, apply_transform, scaled, step_matrix
 from marsdem.geo.box import Box
 from marsdem.geo.cells import cell_means
-from marsdem.geo.crs import MarsCrs, apply_transform
+from marsdem.geo.crs import MarsCrs
+from marsdem.rasters import locations
+from marsdem.rasters.band import GreyBand
 from marsdem.rasters.gdal_calls import reading
-from marsdem.rasters.locations import gdal_name
+from marsdem.rasters.label import label_text
+from marsdem.rasters.placement import (
+    PLACED_TAG,
+    DrawnGrid,
+    declared_placement,
+    drawn_grid,
+    placement_from_header,
+    true_placement,
+)
+from marsdem.rasters.provenance import Provenance
 
 MAX_SIDE_PX = 500_000
 MAX_PIXELS = 20_000_000_000
 #: Reductions are chosen from these, so that large ones can be read in two steps.
 REDUCTIONS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128, 192, 256, 512, 1024)
-NO_TRANSFORM = (0.0, 1.0, 0.0, 0.0, 0.0, -1.0)  # Where QGIS draws a raster that has none.
+#: This many samples a side give a good mean of a reduced pixel, and let GDAL use overviews.
+SAMPLES_A_SIDE = (4, 5, 6)
+REDUCED_STRIP_ROWS = 64
+#: ASU serves each CTX image with an ISIS label of one of these endings: cylindrical, or polar.
+HEADER_ENDINGS = (".scyl.isis.hdr", ".ps.isis.hdr", ".isis.hdr")
 
 
 class Raster:
-    """A raster that many threads may read. After ``reduce``, its grid is a coarser one aligned with the file's."""
+    """A raster that many threads may read. After ``reduce``, its grid is a coarser one aligned with the file's.
+
+    Attributes:
+        name: What GDAL opens.
+        file_name: What messages call it.
+        stem: That, less its suffixes.
+        band: How its values are stored.
+        label: Its planetary label and plain metadata, as one text.
+        provenance: How MarsDEM made it, if it did.
+        placement: Its true georeferencing, with what was corrected.
+        declared_wkt: The CRS that GDAL reads, in which QGIS draws it unless told otherwise.
+        wkt: Its true CRS; empty where it is not tied to the planet.
+        crs: The same, ready to give longitudes and latitudes; None where it is not.
+        transform: From its columns and rows to map coordinates.
+        box: All its pixels.
+        reduction: The file's pixels along one side of one of these.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.name = gdal_name(path)
-        self.label = Path(self.name).name
+        self.name = locations.gdal_name(path)
+        self.file_name = locations.file_name_of(self.name)
+        self.stem = Path(re.sub(r"\.gz$", "", self.file_name, flags=re.IGNORECASE)).stem
         self._local = threading.local()
-        with reading(self.label):
-            if not gdal.IdentifyDriverEx(self.name, gdal.OF_RASTER) and gdal.IdentifyDriverEx(
-                self.name, gdal.OF_VECTOR
-            ):
-                raise MarsDEMError(f"{self.label} is a vector layer: choose a raster.")
+        locations.check_is_local(self.name)
+        with reading(self.file_name):
+            self._check_is_raster()
             dataset = self.dataset
-            transform = dataset.GetGeoTransform(can_return_null=True)
-            crs = dataset.GetSpatialRef()
-        width, height = dataset.RasterXSize, dataset.RasterYSize
-        if max(width, height) > MAX_SIDE_PX or width * height > MAX_PIXELS:
-            raise MarsDEMError(
-                f"{self.label} is {width:,} x {height:,} pixels, and the limit is {MAX_SIDE_PX:,} a side and "
-                f"{MAX_PIXELS:,} in all: cut it into tiles."
-            )
-        if not dataset.RasterCount:
-            raise MarsDEMError(f"{self.label} has no bands: name one of its subdatasets.")
-        self.has_transform = transform not in (None, (0, 1, 0, 0, 0, 1))
-        self.transform: tuple[float, ...] = transform if self.has_transform else NO_TRANSFORM
+            self.box = self._file_box = Box(0, 0, dataset.RasterXSize, dataset.RasterYSize)
+            self._check_size()
+            self.band = GreyBand(dataset)
+            self.label = label_text(dataset)
+            self.provenance = Provenance.from_tags(dataset.GetMetadata())
+            self.declared_wkt = declared_placement(dataset).wkt
+            self.placement = true_placement(dataset, self.file_name)
+            if not self.placement.wkt and (header := self._header_beside()):
+                self.label += f"\n{header}"
+                self.placement = placement_from_header(header, self.box, self.file_name)
+            self.wkt = self.placement.wkt
+            self.crs = MarsCrs(self.wkt, self.file_name, self.placement.polar_ratio) if self.wkt else None
+        self.has_transform = self.placement.transform is not None
+        self.transform: Transform = self.placement.transform or NO_TRANSFORM
         if not np.isfinite(self.transform).all() or gdal.InvGeoTransform(self.transform) is None:
-            raise MarsDEMError(f"{self.label} has pixels of no size: georeference it again.")
-        is_placed = self.has_transform and crs is not None and not crs.IsLocal()
-        self.wkt: str = crs.ExportToWkt(["FORMAT=WKT2_2018"]) if is_placed else ""
-        self.crs = MarsCrs(self.wkt, self.label) if is_placed else None
-        self.box = self._file_box = Box(0, 0, width, height)
+            raise MarsDEMError(f"{self.file_name} has pixels of no size: georeference it again.")
         self.reduction = 1
-        band = dataset.GetRasterBand(1)
-        is_colour = dataset.RasterCount >= 3 and band.GetColorInterpretation() == gdal.GCI_RedBand
-        self._bands = [1, 2, 3] if is_colour else [1]
-        self._palette = None
-        if (table := band.GetColorTable()) is not None:
-            colours = np.array([table.GetColorEntry(entry) for entry in range(table.GetCount())], np.float32)
-            self._palette = np.where(colours[:, 3] > 0, colours[:, :3].mean(1), np.nan).astype(np.float32)
-        self._scale, self._offset = band.GetScale() or 1.0, band.GetOffset() or 0.0
-        self.has_mask = band.GetMaskFlags() != gdal.GMF_ALL_VALID
 
     @property
     def dataset(self) -> gdal.Dataset:
         """This thread's own handle."""
         if not hasattr(self._local, "dataset"):
-            self._local.dataset = gdal.OpenEx(self.name, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+            with reading(self.file_name):
+                self._local.dataset = gdal.OpenEx(self.name, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
         return self._local.dataset
+
+    @property
+    def name_words(self) -> set[str]:
+        """The words of the file's name, in lower case."""
+        return set(re.split(r"[^a-z]+", self.stem.lower()))
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        """The map coordinates of the middle."""
+        x, y = apply_transform(self.transform, *self.box.centre)
+        return float(x), float(y)
 
     def close(self) -> None:
         """Let go of every thread's handle. Reading opens new ones."""
@@ -80,60 +113,99 @@ class Raster:
     def reduce(self, at_least: float) -> None:
         """Read means of at least this many pixels a side from now on."""
         wanted = next((factor for factor in REDUCTIONS if factor >= at_least), REDUCTIONS[-1])
-        self.reduction = factor = max(f for f in REDUCTIONS if f <= min(wanted, *self._file_box.shape))
+        factor = max(factor for factor in REDUCTIONS if factor <= min(wanted, *self._file_box.shape))
+        self.reduction = factor
         self.box = Box(0, 0, self._file_box.width // factor, self._file_box.height // factor)
-        self.transform = tuple(value * (factor if index % 3 else 1) for index, value in enumerate(self.transform))
+        self.transform = scaled(self.placement.transform or NO_TRANSFORM, factor, factor)
 
     def pixels_of(self, x: ArrayLike, y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """The columns and rows of map coordinates."""
         return apply_transform(gdal.InvGeoTransform(self.transform), x, y)
 
+    def lonlat(self, column: ArrayLike, row: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Planetocentric degrees east and north."""
+        return self._placed_crs().lonlat(*apply_transform(self.transform, column, row))
+
+    def jacobian(self, column: ArrayLike, row: ArrayLike) -> np.ndarray:
+        """Matrices (..., 2, 2) from a step in (column, row) to metres (east, north)."""
+        return self._placed_crs().jacobian(*apply_transform(self.transform, column, row)) @ step_matrix(self.transform)
+
+    def drawn_grid(self) -> DrawnGrid:
+        """The georeferencing to give layers on this grid, so that QGIS draws them in the right place."""
+        return drawn_grid(self.transform, self.placement, self.box, self.file_name)
+
+    def write_placed_vrt(self, path: str | os.PathLike[str], wkt: str = "") -> None:
+        """Write a small file that shows these pixels in their true place, or in the CRS ``wkt`` that a user chose."""
+        grid = drawn_grid(self.placement.transform or NO_TRANSFORM, self.placement, self._file_box, self.file_name)
+        with reading(self.file_name):
+            copy = gdal.Translate(os.fspath(path), self.dataset, format="VRT")
+            copy.SetMetadataItem(PLACED_TAG, "1")
+            copy.SetProjection(wkt or grid.wkt)
+            if not wkt:
+                copy.SetGeoTransform(grid.transform)
+            copy.FlushCache()
+
+    def files(self) -> list[Path]:
+        """The files on disk that hold it."""
+        with reading(self.file_name):
+            names = self.dataset.GetFileList() or ()
+        return sorted({file for name in names if (file := locations.file_on_disk(name))})
+
     def identity(self) -> list[object]:
-        """Changes when the file does."""
-        stats = [gdal.VSIStatL(name) for name in self.dataset.GetFileList() or () if not name.endswith(".aux.xml")]
-        return [self.name, self.transform, self.wkt, *((stat.size, stat.mtime) for stat in stats if stat)]
+        """Changes when the pixels or their meaning do, and not when the file moves or QGIS adds statistics."""
+        data_files = [file for file in self.files() if not file.name.endswith(".aux.xml")]
+        versions = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in data_files]
+        source = self.name if locations.is_remote(self.name) else self.file_name
+        return [source, versions, self.transform, self.wkt, self.label, self.band.identity()]
 
     def read(self, box: Box) -> np.ndarray:
-        """Float32 values, NaN where there are none or the box leaves the raster."""
-        inside, factor = box & self.box, self.reduction
-        if inside == box and factor == 1:
-            return self._read_file(box, box.shape)
+        """Float32 values (rows, columns), NaN where there are none or the box leaves the raster."""
+        inside = box & self.box
+        if inside == box and self.reduction == 1:
+            return self.read_resized(box, box.shape)
         values = np.full(box.shape, np.nan, np.float32)
-        if factor == 1 and inside.area:
-            values[inside.within(box)] = self._read_file(inside, inside.shape)
-        elif inside.area:
-            # Sixteen samples or more give a good mean, and let GDAL use overviews.
-            samples = next(count for count in (4, 5, 6, factor) if factor % count == 0)
-            for strip in inside.split(inside.width, 64):
-                fine = self._read_file(strip.finer(factor), strip.finer(samples).shape)
-                values[strip.within(box)] = cell_means(fine, samples)
+        if not inside.area:
+            return values
+        if self.reduction == 1:
+            values[inside.within(box)] = self.read_resized(inside, inside.shape)
+            return values
+        samples = next((count for count in SAMPLES_A_SIDE if self.reduction % count == 0), self.reduction)
+        for strip in inside.split(inside.width, REDUCED_STRIP_ROWS):
+            fine = self.read_resized(strip.finer(self.reduction), strip.finer(samples).shape)
+            values[strip.within(box)] = cell_means(fine, samples)
         return values
 
-    def _stored(self, box: Box, shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray | None]:
-        """Grey values before scaling, and the file's own mask."""
-        window = box.left, box.top, box.width, box.height
-        size = {"buf_xsize": shape[1], "buf_ysize": shape[0]}
-        with reading(self.label):
-            bands = [self.dataset.GetRasterBand(number) for number in self._bands]
-            arrays = [band.ReadAsArray(*window, **size) for band in bands]
-            masks = [band.GetMaskBand().ReadAsArray(*window, **size) for band in bands] if self.has_mask else []
-        if self._palette is not None:
-            values = self._palette.take(arrays[0], mode="clip")
-        else:
-            with np.errstate(over="ignore", invalid="ignore"):
-                values = (
-                    arrays[0].astype(np.float32, copy=False) if len(arrays) == 1 else np.mean(arrays, 0, np.float32)
-                )
-        if arrays[0].dtype.kind == "f":  # ISIS's special values outlive their mask when a cube is converted.
-            values[np.abs(values) > 1e30] = np.nan
-        return values, (np.all([mask == 0 for mask in masks], 0) if masks else None)
+    def read_resized(self, file_box: Box, shape: tuple[int, int]) -> np.ndarray:
+        """A box of the file's own pixels, inside it, sampled to a shape; from overviews where there are any."""
+        values = self._read_stored(file_box, shape)
+        self._blank_undeclared_fill(values, file_box)
+        return self.band.unscale(values)
 
-    def _blank_margins(self, values: np.ndarray, box: Box) -> None:
-        """Set to NaN what is missing although the file does not say so."""
+    def _read_stored(self, file_box: Box, shape: tuple[int, int]) -> np.ndarray:
+        with reading(self.file_name):
+            return self.band.read(self.dataset, file_box, shape)
 
-    def _read_file(self, box: Box, shape: tuple[int, int]) -> np.ndarray:
-        values, missing = self._stored(box, shape)
-        if missing is not None:
-            values[missing] = np.nan
-        self._blank_margins(values, box)
-        return values if (self._scale, self._offset) == (1, 0) else values * self._scale + self._offset
+    def _blank_undeclared_fill(self, stored: np.ndarray, file_box: Box) -> None:
+        """Set to NaN what is missing although the file does not say so. Images and DEMs each have their rule."""
+
+    def _placed_crs(self) -> MarsCrs:
+        if self.crs is None:
+            raise MarsDEMError(f"{self.file_name} has no CRS, so its place on Mars is unknown: assign its Mars CRS.")
+        return self.crs
+
+    def _header_beside(self) -> str:
+        names = (locations.sibling(self.name, self.stem + ending) for ending in HEADER_ENDINGS)
+        return next((locations.read_text(name) for name in names if name), "")
+
+    def _check_is_raster(self) -> None:
+        if not gdal.IdentifyDriverEx(self.name, gdal.OF_RASTER) and gdal.IdentifyDriverEx(self.name, gdal.OF_VECTOR):
+            raise MarsDEMError(f"{self.file_name} is a vector layer: choose a raster.")
+        if not self.dataset.RasterCount:
+            raise MarsDEMError(f"{self.file_name} has no bands: name one of its subdatasets.")
+
+    def _check_size(self) -> None:
+        if max(self.box.shape) > MAX_SIDE_PX or self.box.area > MAX_PIXELS:
+            raise MarsDEMError(
+                f"{self.file_name} is {self.box.width:,} x {self.box.height:,} pixels, and the limit is "
+                f"{MAX_SIDE_PX:,} a side and {MAX_PIXELS:,} in all: cut it into tiles."
+            )

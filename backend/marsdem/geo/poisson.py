@@ -1,0 +1,51 @@
+"""Heights from slopes: screened Poisson solves with free edges, by the cosine transform."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+#: A pull toward zero over this many of a map's own lengths fixes its level, and nothing else.
+FREE_REACH_LENGTHS = 10.0
+#: Smaller exponents would give denormal numbers, which are slow.
+LEAST_EXPONENT = -40
+
+
+def divergence(across: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """Of differences between neighbouring columns (H, W - 1) and rows (H - 1, W), with none across the edges."""
+    across = np.pad(across, ((0, 0), (1, 1)))
+    down = np.pad(down, ((1, 1), (0, 0)))
+    return np.diff(across, axis=1) + np.diff(down, axis=0)
+
+
+def solve(laplacian: np.ndarray, reach_px: float) -> np.ndarray:
+    """The heights (H, W) that have this Laplacian, pulled to zero over ``reach_px``."""
+    spectrum = _spectrum(laplacian)
+    spectrum /= -(_squared_frequencies(spectrum.shape) + reach_px**-2)
+    return cv2.idct(spectrum)[: laplacian.shape[0], : laplacian.shape[1]]
+
+
+def low_pass(values: np.ndarray, sigma_px: float) -> np.ndarray:
+    """A Gaussian blur whose cost does not grow with its width."""
+    spectrum = _spectrum(values)
+    exponents = _squared_frequencies(spectrum.shape) * (-0.5 * sigma_px**2)
+    spectrum *= np.exp(np.maximum(exponents, LEAST_EXPONENT))
+    return cv2.idct(spectrum)[: values.shape[0], : values.shape[1]]
+
+
+def integrate(gradients: np.ndarray) -> np.ndarray:
+    """Heights (H, W) in pixels, from gradients (2, H, W) along columns and rows."""
+    across, down = gradients
+    laplacian = divergence(across[:, 1:] + across[:, :-1], down[1:] + down[:-1]) / 2
+    return solve(laplacian, FREE_REACH_LENGTHS * max(across.shape))
+
+
+def _spectrum(values: np.ndarray) -> np.ndarray:
+    """The cosine transform of a map, mirrored out to sizes that OpenCV transforms quickly."""
+    padding = [(0, 2 * cv2.getOptimalDFTSize((length + 1) // 2) - length) for length in values.shape]
+    return cv2.dct(np.pad(values, padding, "symmetric"))
+
+
+def _squared_frequencies(shape: tuple[int, ...]) -> np.ndarray:
+    down, across = ((2 - 2 * np.cos(np.pi * np.arange(length) / length)).astype(np.float32) for length in shape)
+    return down[:, None] + across
