@@ -20,7 +20,7 @@ from marsdem.models.store.catalogue import BUNDLED_FILE
 def check(path: Path) -> float:
     """Print a model's agreement with the CPU on an image other than the probe, and return its Mpx/s."""
     gpu, cpu = Model(path, "cuda"), Model(path, "cpu", float32=True)
-    item = probe_inputs(gpu.spec)
+    item = probe_inputs(gpu.kind.windowing)
     item["image"] = item["image"][:, ::-1].copy()
     (found,), (expected,) = gpu.run([item]), cpu.run([item])
     errors = {

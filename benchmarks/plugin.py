@@ -56,19 +56,13 @@ def _write_tile(elevation: str, folder: Path) -> Path:
 
     Writing all of it would take many gigabytes, so only its first 4096 px and its small overviews hold data.
     """
-    from marsdem.geo.box import Box
-    from marsdem.layers import geotiff
+    from marsdem.layers.geotiff import LayerFile
+    from marsdem.rasters.provenance import Provenance
 
     for name in ("elevation", "slope", "roughness", "confidence"):
         source, path = gdal.Open(elevation.replace("_elevation.tif", f"_{name}.tif")), folder / f"tile_{name}.tif"
-        geotiff.create(
-            path,
-            name,
-            Box(0, 0, TILE_PX, TILE_PX),
-            source.GetGeoTransform(),
-            source.GetProjection(),
-            source.GetMetadata(),
-        )
+        provenance = Provenance.from_tags(source.GetMetadata())
+        LayerFile.create(path, (TILE_PX, TILE_PX), source.GetGeoTransform(), source.GetProjection(), provenance).close()
         with gdal.OpenEx(str(path), gdal.OF_UPDATE, open_options=["SPARSE_OK=TRUE"]) as tile:
             band, values = tile.GetRasterBand(1), source.ReadAsArray()[:4096, :4096]
             for level in (band, *map(band.GetOverview, range(band.GetOverviewCount()))):

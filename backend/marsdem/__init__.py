@@ -6,9 +6,10 @@ from os import PathLike, environ
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from marsdem.prediction.job import Listener, Prediction
+    from marsdem.events import Listener
+    from marsdem.prediction.job import Prediction
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # ONNX Runtime's official builds report to Microsoft unless this is set before they load.
 environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -33,7 +34,8 @@ def predict(
         marsdem.errors.MarsDEMError: With one sentence that gives the cause and the fix.
     """
     # QGIS imports this package, and must not load ONNX Runtime or OpenCV with it.
+    from marsdem.events import ignore
     from marsdem.options import Options
     from marsdem.prediction.job import run
 
-    return run(image, output, Options(**options), on_event)
+    return run(image, output, Options(**options), on_event or ignore)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import signal
 import sys
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from importlib import import_module
 
 from marsdem import __version__
 from marsdem.errors import MarsDEMError
+from marsdem.events import Listener, print_json
 
 COMMANDS = {
     "predict": "turn an image into elevation, slope, roughness and confidence layers",
@@ -22,12 +22,14 @@ COMMANDS = {
     "doctor": "check the installation and the GPU",
     "sample": "write the simulated sample scene and its reference DEM",
 }
+FAILED = 1
 CANCELLED = 130
 
 
-def dispatch(program: str, package: str, commands: Mapping[str, str], words: Sequence[str] | None) -> int:
-    """Run one of a package's command modules, and turn users' mistakes into one sentence."""
-    words = sys.argv[1:] if words is None else words
+def parse(
+    program: str, package: str, commands: Mapping[str, str], words: Sequence[str], on_event: Listener = print_json
+) -> argparse.Namespace:
+    """Read a command line. The result's ``run`` is the command, which with ``--json`` reports to its ``on_event``."""
     parser = argparse.ArgumentParser(prog=program)
     parser.add_argument("--version", action="version", version=f"{program} {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -36,16 +38,29 @@ def dispatch(program: str, package: str, commands: Mapping[str, str], words: Seq
         if name in words[:1]:  # Importing the other commands would slow every start.
             command = import_module(f"{package}.{name.replace('-', '_')}")
             command.configure(subparser)
-    arguments = parser.parse_args(words)
+            subparser.set_defaults(run=command.run, on_event=on_event)
+    return parser.parse_args(words)
+
+
+def dispatch(program: str, package: str, commands: Mapping[str, str], words: Sequence[str] | None) -> int:
+    """Run one of a package's command modules, and turn users' mistakes into one sentence."""
+    arguments = parse(program, package, commands, sys.argv[1:] if words is None else words)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        return command.run(arguments) or 0
+        return arguments.run(arguments) or 0
     except KeyboardInterrupt:
-        event, status = {"event": "cancelled", "message": "Cancelled."}, CANCELLED
+        status = CANCELLED
+        event = {"event": "cancelled", "message": "Cancelled."}
     except (MarsDEMError, OSError) as error:
-        event, status = {"event": "error", "message": str(error), "extra": getattr(error, "extra", "")}, 1
+        status = FAILED
+        event = {
+            "event": "error",
+            "message": str(error),
+            "extra": getattr(error, "extra", ""),
+            "code": getattr(error, "code", ""),
+        }
     if getattr(arguments, "json", False):
-        print(json.dumps(event), flush=True)
+        print_json(event)
     print(f"{program}: {event['message']}", file=sys.stderr)
     return status
 

@@ -76,11 +76,11 @@ class Algorithm(QgsProcessingAlgorithm):
         layer = self.parameterAsRasterLayer(values, name, context)
         return None if layer is None else gdal_path(layer)
 
-    def style_when_loaded(self, path: str, role: str, metadata: dict[str, str], context: QgsProcessingContext) -> None:
+    def style_when_loaded(self, path: str, role: str, is_relative: bool, context: QgsProcessingContext) -> None:
         """Name and colour an output, if Processing is going to load it."""
         if context.willLoadLayerOnCompletion(path):
             details = context.layerToLoadOnCompletionDetails(path)
-            details.name, details.forceName = styles.title(role, metadata), True
+            details.name, details.forceName = styles.title(role, is_relative), True
             details.setPostProcessor(_STYLERS.setdefault(f"{path}|{role}", _Styler(role)))
 
 

@@ -17,12 +17,13 @@ from qgis.core import (
 )
 
 from marsdem.files import check_replaceable, publishing
+from marsdem.layers.geotiff import move_layer
 
 from ..child import engine
 from ..project import styles
 from ..text import tr
 from .base import Algorithm, Values
-from .predict import check_geotiff, deliver
+from .predict import check_geotiff
 
 
 def _scores() -> dict[str, str]:
@@ -51,7 +52,7 @@ class Compare(Algorithm):
             QgsProcessingParameterRasterLayer("REFERENCE", tr("Reference DEM"), optional=True),
             tr("by default the one that the prediction was anchored to"),
         )
-        self.add(QgsProcessingParameterRasterDestination("DIFFERENCE", styles.title("difference", {})))
+        self.add(QgsProcessingParameterRasterDestination("DIFFERENCE", styles.title("difference")))
         self.add(QgsProcessingParameterFileDestination("REPORT", tr("Report"), "HTML (*.html)"))
         for name, label in _scores().items():
             self.addOutput(QgsProcessingOutputNumber(name.upper(), label))
@@ -65,12 +66,12 @@ class Compare(Algorithm):
         with tempfile.TemporaryDirectory() as scratch:
             flags = [f"--reference={inputs[2]}"] if inputs[2] else []
             done = engine.compare(inputs[0], inputs[1], scratch, feedback, *flags)
-            deliver(Path(done["difference"]), Path(difference))
+            move_layer(Path(done["difference"]), Path(difference))
             with publishing(Path(report)) as draft:
                 shutil.move(done["report"], draft)
         for note in done["scores"]["notes"]:
             feedback.pushWarning(note)
-        self.style_when_loaded(difference, "difference", {}, context)
+        self.style_when_loaded(difference, "difference", False, context)
         return {
             "DIFFERENCE": difference,
             "REPORT": report,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import html
-import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -23,13 +22,14 @@ from qgis.core import (
 )
 
 from marsdem.errors import MarsDEMError
-from marsdem.files import check_replaceable, publishing
+from marsdem.files import check_replaceable
+from marsdem.layers.geotiff import move_layer
 from marsdem.models.store.catalogue import list_models
 from marsdem.options import BUNDLED_MODEL, DECLARATIONS, Options
 
 from ..child import engine
 from ..predict.sources import bounds_of, source_of
-from ..project import styles
+from ..project import results, styles
 from ..text import tr
 from .base import Algorithm, Values
 
@@ -57,16 +57,6 @@ def _parameter(name: str) -> QgsProcessingParameterDefinition:
     return QgsProcessingParameterFile(key, label, optional=True)
 
 
-def deliver(source: Path, final: Path) -> None:
-    """Move a finished GeoTIFF to its name, with its side file and without those of the file that it replaces."""
-    with publishing(final) as draft:
-        shutil.move(source, draft)
-        for ending in (".aux.xml", ".ovr"):
-            Path(f"{final}{ending}").unlink(missing_ok=True)
-            if Path(f"{source}{ending}").exists():
-                shutil.move(f"{source}{ending}", f"{final}{ending}")
-
-
 def check_geotiff(path: str) -> None:
     """Refuse a name that promises another format."""
     if Path(path).suffix.lower() not in (".tif", ".tiff"):
@@ -92,7 +82,7 @@ class Predict(Algorithm):
         self.add(QgsProcessingParameterRasterLayer("REFERENCE", tr("Reference DEM, in place of MOLA"), optional=True))
         self.add(
             choice("GLOBAL_REFERENCE", tr("Otherwise anchor to"), ["auto", "mola", "hrsc", "none"], "auto"),
-            tr("auto is MOLA, or relative heights where it cannot be had"),
+            tr("auto is MOLA, or relative heights for an image with no CRS"),
         )
         self.add(choice("MODEL", tr("Model"), [model.name for model in list_models()], BUNDLED_MODEL))
         self.add(
@@ -102,7 +92,7 @@ class Predict(Algorithm):
         for name in PLAIN:
             self.add(_parameter(name), tr(DECLARATIONS[name].help), advanced=name not in ("sun_azimuth", "incidence"))
         for role in MAPS + PATCHES:
-            label = styles.title(role, {})
+            label = styles.title(role)
             self.add(
                 QgsProcessingParameterRasterDestination(role.upper(), label, None, role != "elevation", role in MAPS)
             )
@@ -153,8 +143,8 @@ class Predict(Algorithm):
                 wanted = self._patch_outputs(wanted, done, context, feedback)
             delivered = {role: path for role, path in wanted.items() if role in done["layers"]}
             for role, path in delivered.items():
-                deliver(Path(done["layers"][role]), Path(path))
-                self.style_when_loaded(path, role, done["metadata"], context)
+                move_layer(Path(done["layers"][role]), Path(path))
+                self.style_when_loaded(path, role, results.provenance_of(done).is_relative, context)
         unmade = set(paths.values()) - set(delivered.values())
         context.setLayersToLoadOnCompletion(
             {path: how for path, how in context.layersToLoadOnCompletion().items() if path not in unmade}

@@ -27,6 +27,8 @@ from qgis.PyQt.QtGui import QColor
 from marsdem.analysis.measurements import FIELDS
 from marsdem.errors import MarsDEMError
 from marsdem.files import publishing
+from marsdem.rasters.companions import run_stem
+from marsdem.rasters.provenance import Provenance
 
 from ..project import folders, results
 from ..text import file_stem, tr
@@ -157,7 +159,7 @@ def _dress(layer: QgsVectorLayer, kind: str) -> None:
 
 def _image_of(elevation: QgsRasterLayer) -> str:
     """Names the image, so that all its predictions share one set of annotations."""
-    source = elevation.customProperty(results.IMAGE) or results.terrain_of(elevation).metadata.get("MARSDEM_IMAGE")
+    source = elevation.customProperty(results.IMAGE) or (results.terrain_of(elevation).provenance or Provenance()).image
     return str(source or elevation.source())
 
 
@@ -179,7 +181,7 @@ def find(elevation: QgsRasterLayer) -> dict[str, QgsVectorLayer]:
 def create(elevation: QgsRasterLayer) -> dict[str, QgsVectorLayer]:
     """Make a new GeoPackage and add its layers at the top of the project."""
     terrain = results.terrain_of(elevation)
-    path = folders.unused(f"{file_stem(Path(terrain.path).stem.removesuffix('_elevation'))}_annotations", ".gpkg")
+    path = folders.unused(f"{file_stem(run_stem(terrain.path))}_annotations", ".gpkg")
     _write(path, terrain.wkt)
     group, layers = QgsProject.instance().layerTreeRoot().insertGroup(0, path.stem), {}
     for kind, table in TABLES.items():

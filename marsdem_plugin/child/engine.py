@@ -5,18 +5,17 @@ from __future__ import annotations
 import json
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from qgis.core import QgsFeedback, QgsMessageLog
 
-from marsdem.errors import MarsDEMError
+from marsdem import events
+from marsdem.errors import MarsDEMError, ReferenceUnreachableError
+from marsdem.events import Event
 from marsdem.options import Options
 
 from .. import BACKEND
 from ..text import tr
 from . import installer, process
-
-Event = dict[str, Any]
 
 
 class MissingPackages(MarsDEMError):
@@ -53,6 +52,8 @@ def call(words: Sequence[str], feedback: QgsFeedback, on_event: Callable[[Event]
         return last
     if last.get("extra") in installer.DOWNLOAD_MB:
         raise MissingPackages(last["extra"])
+    if last.get("code") == ReferenceUnreachableError.code:
+        raise ReferenceUnreachableError(last["message"])
     if "message" in last and last["event"] != "note":
         raise MarsDEMError(last["message"])
     QgsMessageLog.logMessage("\n".join(chatter), "MarsDEM")
@@ -81,7 +82,7 @@ def describe_sun(start: Event) -> str:
     """The sun of a start event, with its source."""
     if start["sun_azimuth"] is None:
         return ""
-    return tr("Sun: azimuth {sun_azimuth:g}°, incidence {incidence:g}° ({sun_source}).").format(**start)
+    return tr("Sun: {}.").format(events.describe_sun(start))
 
 
 def describe_device(event: Event) -> str:

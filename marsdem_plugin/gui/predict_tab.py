@@ -40,7 +40,7 @@ def _areas() -> dict[Any, str]:
 
 def _references() -> dict[Any, str]:
     named = {
-        None: tr("MOLA if it can be had"),
+        None: tr("Automatic (MOLA)"),
         "mola": "MOLA",
         "hrsc": tr("HRSC and MOLA blend"),
         "none": tr("None: relative heights"),

@@ -13,7 +13,7 @@ from qgis.PyQt.QtWidgets import QHBoxLayout, QPushButton, QVBoxLayout, QWidget
 
 from marsdem.analysis.morphometry.profile import Profile, trace
 from marsdem.errors import MarsDEMError
-from marsdem.reference.baseline import reference_at
+from marsdem.reference.patch import reference_at
 
 from ..project.features import shapes_of
 from ..project.results import terrain_of
@@ -103,10 +103,10 @@ class ProfileDock(QgsDockWidget):
         points = [view.layerToMapCoordinates(elevation, QgsPointXY(x, y)) for x, y in profile.points]
         self._on_canvas = np.array([[point.x(), point.y()] for point in points])
         self.bands[0].setToGeometry(QgsGeometry.fromPolylineXY(points))
-        self.plot.show_profile(profile, terrain.metadata.get("MARSDEM_HEIGHTS") == "relative")
+        self.plot.show_profile(profile, terrain.is_relative)
         self.setUserVisible(True)
-        reference = terrain.metadata.get("MARSDEM_REFERENCE", "none")
-        if terrain.wkt and reference != "none":
+        reference = terrain.provenance.find_reference(terrain.path) if terrain.provenance else None
+        if terrain.wkt and reference:
             x, y = profile.points.T
             self._runner.start(
                 tr("Reading the reference"),

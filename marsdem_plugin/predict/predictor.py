@@ -91,7 +91,7 @@ class Predictor(QObject):
                 self._iface.setActiveLayer(active)
             notes = [*plan.source.notes, *done["notes"]]
             summary = tr("Predicted {} on the {}.").format(
-                plan.area, "GPU" if done["metadata"]["MARSDEM_DEVICE"] == "cuda" else "CPU"
+                plan.area, "GPU" if results.provenance_of(done).device == "cuda" else "CPU"
             )
             self._runner.say(
                 " ".join([summary, *notes]), Qgis.MessageLevel.Info if notes else Qgis.MessageLevel.Success

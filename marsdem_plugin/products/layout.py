@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 from osgeo import osr
@@ -36,6 +35,7 @@ from marsdem.analysis.products.contours import round_step
 from marsdem.analysis.products.methods import caption
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
+from marsdem.rasters.companions import run_stem
 
 from ..project import results
 from ..text import tr
@@ -144,7 +144,7 @@ def make_layout(elevation: QgsRasterLayer, canvas: QgsMapSettings) -> QgsPrintLa
             tr("{} is not in view: zoom to the part that the figure should show.").format(elevation.name())
         )
     crs, extent, to_ground = _true_frame(terrain, elevation.crs(), area)
-    title, layout = Path(terrain.path).stem.removesuffix("_elevation"), QgsPrintLayout(project)
+    title, layout = run_stem(terrain.path), QgsPrintLayout(project)
     layout.initializeDefaults()
     names = (tr("{} figure {}").format(title, number) for number in itertools.count(1))
     layout.setName(next(name for name in names if project.layoutManager().layoutByName(name) is None))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-from pathlib import Path
 
 from qgis.core import Qgis, QgsFeedback, QgsLineSymbol, QgsProject, QgsProperty, QgsRasterLayer, QgsSymbolLayer
 
 from marsdem.analysis.products.contours import FIELD, write_contours
 from marsdem.errors import MarsDEMError
+from marsdem.rasters.companions import run_stem
 
 from ..annotation.layers import label, open_vector
 from ..project import folders, results, styles
@@ -22,7 +22,7 @@ INDEX_EVERY = 5
 def contours(runner: TaskRunner, elevation: QgsRasterLayer) -> None:
     """Trace contours in the background, and add them."""
     terrain, elevation_id = results.terrain_of(elevation), elevation.id()
-    path = folders.unused(f"{file_stem(Path(terrain.path).stem.removesuffix('_elevation'))}_contours", ".gpkg")
+    path = folders.unused(f"{file_stem(run_stem(terrain.path))}_contours", ".gpkg")
 
     def trace(feedback: QgsFeedback) -> float:
         def carry_on(fraction: float) -> bool:

@@ -138,7 +138,7 @@ def find_stereo(runner: TaskRunner, elevation: QgsRasterLayer) -> None:
         runner.start(tr("Comparing with stereo"), work, lambda done: show(dtm, path, done))
 
     def show(dtm: StereoDTM, path: Path, done: engine.Event) -> None:
-        difference = results.open_raster(done["difference"], styles.title("difference", {}), "difference")
+        difference = results.open_raster(done["difference"], styles.title("difference"), "difference")
         truth, group = results.open_raster(path, tr("Stereo elevation (m)"), "elevation"), results.add_group(dtm.name)
         for layer in (difference, truth):
             styles.colour(layer, layer.customProperty(results.ROLE))

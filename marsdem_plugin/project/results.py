@@ -16,6 +16,7 @@ from qgis.core import (
 
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
+from marsdem.rasters.provenance import Provenance
 
 from ..child.engine import Event
 from ..text import tr
@@ -93,11 +94,16 @@ def add_above(elevation: QgsRasterLayer, layer: QgsMapLayer) -> None:
     add_to(node.parent(), layer, siblings.index(rasters[0]))
 
 
+def provenance_of(done: Event) -> Provenance:
+    """The record in a finished run's event."""
+    return Provenance.from_tags(done["metadata"]) or Provenance()
+
+
 def add_prediction(done: Event, name: str, crs: QgsCoordinateReferenceSystem, image: str) -> QgsRasterLayer:
     """Add a finished run as a group, and return its main layer."""
     layers = {}
     for role, path in done["layers"].items():
-        layers[role] = layer = open_raster(path, styles.title(role, done["metadata"]), role, crs)
+        layers[role] = layer = open_raster(path, styles.title(role, provenance_of(done).is_relative), role, crs)
         layer.setCustomProperty(IMAGE, image)
         styles.colour(layer, role)
     main = layers.pop(next(iter(layers)))

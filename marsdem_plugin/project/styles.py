@@ -45,9 +45,8 @@ SHADED_SLOPE_DEG, MOST_EXAGGERATION = 6, 6
 DEFAULT_AZIMUTH_DEG = 315
 
 
-def title(name: str, metadata: dict[str, str]) -> str:
+def title(name: str, is_relative: bool = False) -> str:
     """A layer's name in the project."""
-    is_relative = metadata.get("MARSDEM_HEIGHTS") == "relative"
     return {
         "elevation": tr("Relative elevation (m)") if is_relative else tr("Elevation (m)"),
         "slope": tr("Slope (°)"),
@@ -129,7 +128,8 @@ def classify_slope(layer: QgsRasterLayer, thresholds_deg: Sequence[float]) -> No
 
 def hillshade(layer: QgsRasterLayer, terrain: Terrain, turn_deg: float = 0) -> None:
     """Light an elevation layer from the image's sun, turned clockwise by ``turn_deg``."""
-    angle = np.radians(float(terrain.metadata.get("MARSDEM_SUN_AZIMUTH", DEFAULT_AZIMUTH_DEG)) + turn_deg)
+    azimuth_deg = terrain.provenance.sun_azimuth_deg if terrain.provenance else None
+    angle = np.radians((DEFAULT_AZIMUTH_DEG if azimuth_deg is None else azimuth_deg) + turn_deg)
     # One metre towards the light, in map units. To first order only slopes that way change the shade.
     towards = np.linalg.solve(terrain.crs.jacobian(*terrain.centre), [np.sin(angle), np.cos(angle)])
     renderer = QgsHillshadeRenderer(layer.dataProvider(), 1, np.degrees(np.arctan2(*towards)) % 360, SUN_ALTITUDE_DEG)

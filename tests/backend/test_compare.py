@@ -186,7 +186,7 @@ def test_a_crs_that_geotiff_cannot_hold_survives(run, monkeypatch):
         ({"east_m": 5000}, "does not overlap"),
         ({"place": None}, "has no CRS"),
         ({"surface": lambda east, _: 0 * east - 32768}, "has no heights"),
-        ({"surface": lambda east, _: 0 * east + RADIUS_M}, "not radii"),
+        ({"surface": lambda east, _: 0 * east + RADIUS_M}, "holds radii"),
     ],
 )
 def test_mistakes_are_named_and_leave_nothing(run, true, message, tmp_path):

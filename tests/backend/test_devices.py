@@ -72,14 +72,14 @@ def test_the_cuda_path_with_its_buffers_on_the_cpu(is_bundled, tmp_path, monkeyp
 
 
 def test_a_batch_is_halved_until_it_fits(tmp_path, monkeypatch):
-    content, bind = heights_model(tmp_path / "toy.onnx").read_bytes(), cuda._Bound
+    content, bind = heights_model(tmp_path / "toy.onnx").read_bytes(), cuda._OneShape
 
     def small_card(*arguments):
         if len(arguments[-1]["image"]) > 2:
             raise RuntimeError("Failed to allocate memory for requested buffer of size 4396744704")
         return bind(*arguments)
 
-    monkeypatch.setattr(cuda, "_Bound", small_card)
+    monkeypatch.setattr(cuda, "_OneShape", small_card)
     runner = cuda.BoundSession(content, (CPU, {}), {"image": ["batch", 1, "rows", "columns"]}, 8)
     results = runner.run([{"image": np.full((1, 8, 8), level, np.float32)} for level in range(5)])
     assert (runner.batch, [result["elevation"].mean() for result in results]) == (2, [0, 20, 40, 60, 80])

@@ -18,6 +18,7 @@ from worlds import SUN, centred, crs, local_crs, read, world, write
 import marsdem
 from marsdem.cli import main
 from marsdem.errors import MarsDEMError
+from marsdem.rasters.raster import Raster
 
 EQUIRECTANGULAR = "IAU_2015:49910"
 PLACE = (600_000, 6, 0, 3000, 0, -6)
@@ -260,7 +261,7 @@ def test_unusable_input_gets_a_quick_message(kind, tmp_path):
     make, message = REFUSED[kind]
     image, start = make(tmp_path), time.process_time()
     with pytest.raises(MarsDEMError, match=message):
-        marsdem.predict(image, tmp_path / "out")
+        marsdem.predict(image, tmp_path / "out", reference="none")
     assert time.process_time() - start < 3
     assert not list(tmp_path.glob("out/*"))
 
@@ -311,6 +312,7 @@ def test_awkward_paths_and_a_decimal_comma_locale(plain, tmp_path):
         "résumé dir",
         "--sun-azimuth=290.0",
         "--incidence=55",
+        "--reference=none",
         "--",
         name,
     ]
@@ -374,8 +376,7 @@ def test_real_formats(name, message, shared, tmp_path):
         with pytest.raises(MarsDEMError, match=message):
             marsdem.predict(image, tmp_path)
     else:
-        output = gdal.Open(str(marsdem.predict(image, tmp_path).layers["slope"]))
-        assert output.GetSpatialRef().IsSame(
-            gdal.Open(f"/vsigzip/{image}" if name.endswith("gz") else str(image)).GetSpatialRef()
-        )
+        output = gdal.Open(str(marsdem.predict(image, tmp_path, reference="none").layers["slope"]))
+        is_misread = name in ("test.jp2", "isis3_detached.lbl")
+        assert bool(output.GetSpatialRef().IsSame(crs(Raster(image).declared_wkt))) != is_misread
         assert 0 < np.nanmean(output.ReadAsArray()) < 30

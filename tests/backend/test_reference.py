@@ -179,18 +179,17 @@ def test_a_lasting_fault_fails_and_does_not_poison_the_cache(fault, archive, tmp
 
 
 @pytest.mark.parametrize("server", ["refuses", "never answers"])
-def test_with_no_network_heights_are_relative_within_seconds(server, archive, tmp_path, monkeypatch):
+def test_with_no_network_the_run_fails_within_seconds_and_names_the_choices(server, archive, tmp_path, monkeypatch):
     with socket.socket() as dead:
         dead.bind(("127.0.0.1", 0))
         if server == "never answers":
             dead.listen()
         monkeypatch.setenv("MARSDEM_MOLA_URL", f"http://127.0.0.1:{dead.getsockname()[1]}/mola.tif")
-        prediction = marsdem.predict(blank(tmp_path), tmp_path)
-    assert prediction.seconds < 15
-    assert prediction.metadata["MARSDEM_HEIGHTS"] == "relative"
-    assert "MOLA could not be fetched" in prediction.notes[0]
-    dataset = gdal.Open(str(prediction.layers["elevation"]))
-    assert dataset.GetRasterBand(1).GetDescription() == "Relative elevation"
+        start = time.monotonic()
+        with pytest.raises(MarsDEMError, match=r"MOLA could not be fetched.*--reference FILE.*--reference none"):
+            marsdem.predict(blank(tmp_path), tmp_path / "out")
+    assert time.monotonic() - start < 15
+    assert not list(tmp_path.glob("out/*"))
 
 
 def test_two_runs_share_a_cache_that_stays_under_its_limit(archive, tmp_path, monkeypatch):

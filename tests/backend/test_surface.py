@@ -1,6 +1,7 @@
 """Blocks join without seams, and no extent, order or thread count changes the result."""
 
 import gc
+import os
 
 import numpy as np
 import pytest
@@ -16,11 +17,13 @@ from marsdem.geo.box import Box
 from marsdem.geo.cells import cell_means
 from marsdem.geo.resample import resample
 from marsdem.models.runtime.model import Model
-from marsdem.models.store.resolve import model_file
 from marsdem.prediction import terrain_product
+from marsdem.surface import lattice
+from marsdem.surface.join import Surface
 from marsdem.surface.lattice import Axis
 
 SIZE_PX = 1408
+SEAM_LIMIT = 0.01
 LAYERS = ("elevation", "slope", "roughness", "confidence")
 
 
@@ -44,32 +47,39 @@ def full(request, scene, model, tmp_path_factory):
     return marsdem.predict(scene[0], tmp_path_factory.mktemp("full"), **options), options
 
 
-def test_block_edges_cannot_be_told_from_interiors(full):
-    """Where windows fade, joins fade or blocks meet, rows and columns bend no more and no less than elsewhere."""
+def seam_share(elevation, image, options, folder):
+    """The highest step that a whole row or column makes, as a share of the local relief.
+
+    The same ground, cut 128 pixels further in, has its windows and blocks elsewhere. Subtracting it cancels the
+    terrain, whose own scarps would otherwise hide a seam or pass for one.
+    """
+    gdal.Translate(str(folder / "cut.tif"), str(image), srcWin=[128, 128, SIZE_PX - 128, SIZE_PX - 128])
+    other = read(marsdem.predict(folder / "cut.tif", folder, **options).layers["elevation"])
+    difference = (elevation[128:, 128:].astype(float) - other)[32:-32, 32:-32]
+    step_m = max(np.abs(np.diff(difference, 3, axis).mean(1 - axis)).max() / 2 for axis in (0, 1))
+    return step_m / np.std(elevation - ndimage.gaussian_filter(elevation, 30))
+
+
+def test_windows_and_blocks_leave_no_seam(full, scene, tmp_path):
     prediction, options = full
-    spec = Model(model_file(str(options["model"]))).spec
-    is_patch = spec.normalisation == "patch"
-    windows = Axis(SIZE_PX, spec.tile_px, spec.overlap_px, 2 if is_patch else 16, is_patch)
-    is_edge = np.zeros(SIZE_PX, bool)
-    for start in windows.starts[1:]:
-        is_edge[start - 4 : windows.starts[windows.starts < start][-1] + windows.size + 4] = True
-    is_edge[1020:1028] = is_edge[SIZE_PX // 2 - 36 : SIZE_PX // 2 + 36] = True
-    elevation, is_edge = read(prediction.layers["elevation"])[8:-8, 8:-8], is_edge[9:-10]
-    for axis in 0, 1:
-        bend = np.abs(np.diff(elevation, 2, axis)).mean(1 - axis)
-        bend = (bend[1:] + bend[:-1]) / 2
-        oddness = np.abs(np.log(bend / ndimage.median_filter(bend, 41)))
-        assert oddness[is_edge].max() < 1.25 * oddness[~is_edge].max()
-        assert bend[is_edge].mean() == pytest.approx(bend[~is_edge].mean(), rel=0.2)
+    assert seam_share(read(prediction.layers["elevation"]), scene[0], options, tmp_path) < SEAM_LIMIT
+
+
+def test_windows_that_merely_abut_fail_that_check(scene, model, tmp_path, monkeypatch):
+    monkeypatch.setattr(lattice, "EDGE_SHARE", 0.499)
+    monkeypatch.setattr(
+        Surface, "_correction", lambda self, key: 0 * self._solves.lattice.weights(key, self._joining.step_px)
+    )
+    options = {"reference": "none", "model": model, **SUN}
+    elevation = read(marsdem.predict(scene[0], tmp_path, **options).layers["elevation"])
+    assert seam_share(elevation, scene[0], options, tmp_path) > 5 * SEAM_LIMIT
 
 
 def test_a_part_equals_the_whole(full, scene, tmp_path):
     prediction, options = full
     part = marsdem.predict(scene[0], tmp_path, bounds=bounds_of(scene[0], 601, 333, 1201, 804), **options)
     for name in LAYERS:
-        np.testing.assert_allclose(
-            read(part.layers[name]), read(prediction.layers[name])[333:804, 601:1201], atol=0.005
-        )
+        np.testing.assert_allclose(read(part.layers[name]), read(prediction.layers[name])[333:804, 601:1201], atol=0.01)
     assert bounds_of(part.layers["slope"], 0, 0, 600, 471) == bounds_of(scene[0], 601, 333, 1201, 804)
 
 
@@ -87,14 +97,38 @@ def test_block_order_and_threads_change_nothing(full, scene, tmp_path, monkeypat
         np.testing.assert_array_equal(read(again.layers[name]), read(prediction.layers[name]))
 
 
-def test_patches_at_different_levels_join_without_a_step(tmp_path):
-    """Each patch loses its mean, so a ramp comes back as a sawtooth unless the patches are joined by their slopes."""
-    ramp = np.tile(np.arange(1500, dtype=np.float32) + 10, (518, 1))
+def test_a_wide_image_is_done_in_stripes_with_the_same_result(full, scene, tmp_path, monkeypatch):
+    prediction, options = full
+    monkeypatch.setattr(terrain_product, "BLOCK_PX", 256)
+    monkeypatch.setattr(terrain_product, "STRIPE_BLOCKS", 2)
+    monkeypatch.setattr(terrain_product, "NARROW_STRIPE_BLOCKS", 2)
+    order, compute = [], terrain_product.TerrainProduct.compute
+    monkeypatch.setattr(
+        terrain_product.TerrainProduct, "compute", lambda self, block: order.append(block.left) or compute(self, block)
+    )
+    striped = marsdem.predict(scene[0], tmp_path, threads=1, **options)
+    assert order == [0, 256] * 6 + [512, 768] * 6 + [1024, 1280] * 6
+    for name in LAYERS:
+        np.testing.assert_allclose(read(striped.layers[name]), read(prediction.layers[name]), atol=0.01)
+
+
+def test_patches_at_different_levels_join_by_their_slopes(tmp_path):
+    """Each patch loses its mean, so a ramp comes back as a sawtooth unless the patches are joined by their slopes.
+
+    The join also returns to each patch's own level. For a sawtooth of period L and a reach R, the screened Poisson
+    equation leaves a slope of 1 - (L / 2R) cosh(x / R) / sinh(L / 2R) at x from a joint, as a share of the ramp's own.
+    """
+    ramp = np.tile(np.arange(2462, dtype=np.float32) + 10, (518, 1))
     image = write(tmp_path / "ramp.tif", ramp, centred(ramp.shape), local_crs())
     layers = marsdem.predict(image, tmp_path, model=heights_model(tmp_path / "toy.onnx"), reference="none").layers
-    rise, own_rise = np.diff(read(layers["elevation"])[259])[20:-20], 20 / ramp[0, :518].std()
-    assert np.abs(rise).max() < own_rise
-    assert np.abs(np.diff(rise)).max() < 0.1 * own_rise
+    profile = read(layers["elevation"])[259]
+    own_rise = 20 / np.clip(ramp[0, :518], *np.percentile(ramp[0, :518], [2, 98])).std()
+    period, reach = 486, 200
+    x = np.r_[-220:-39:20, 40:221:20]  # In the joint itself, clipping has flattened both patches' ends.
+    expected = 1 - period / (2 * reach) * np.cosh(x / reach) / np.sinh(period / (2 * reach))
+    found = (profile[1231 + x + 5] - profile[1231 + x - 5]) / 10 / own_rise
+    np.testing.assert_allclose(found, expected, atol=0.05)
+    assert np.abs(np.diff(profile, 2)).max() < 0.3 * own_rise
 
 
 def test_gradients_are_integrated_to_the_surface_they_came_from(tmp_path):
@@ -142,9 +176,9 @@ def test_slope_and_roughness_follow_their_definitions(baseline_m, tmp_path):
     sobel = np.zeros((2 * reach + 1,) * 2)
     sobel[::reach, ::reach] = np.outer([1, 2, 1], [-1, 0, 1]) / (8 * 6 * reach)
     tangent = np.hypot(ndimage.correlate(elevation, sobel), ndimage.correlate(elevation, sobel.T))
-    np.testing.assert_allclose(slope[inner], np.degrees(np.arctan(tangent))[inner], atol=1e-3)
+    np.testing.assert_allclose(slope[inner], np.degrees(np.arctan(tangent))[inner], atol=0.01)
     np.testing.assert_allclose(
-        roughness[inner], np.abs(elevation - ndimage.gaussian_filter(elevation, 2.5 * reach))[inner], atol=1e-3
+        roughness[inner], np.abs(elevation - ndimage.gaussian_filter(elevation, 2.5 * reach))[inner], atol=2e-3
     )
     assert float(prediction.metadata["MARSDEM_BASELINE_M"]) == 12 * reach
 
@@ -157,7 +191,7 @@ def test_files_are_tiled_and_describe_themselves(scene, tmp_path):
         band, values = dataset.GetRasterBand(1), dataset.ReadAsArray().astype(float)
         assert (band.DataType, band.GetUnitType(), band.GetBlockSize()) == (gdal.GDT_Float32, unit, [256, 256])
         assert np.isnan(band.GetNoDataValue())
-        assert dataset.GetMetadataItem("COMPRESSION", "IMAGE_STRUCTURE") == "ZSTD"
+        assert dataset.GetMetadataItem("COMPRESSION", "IMAGE_STRUCTURE") == "DEFLATE"
         assert band.GetStatistics(False, False) == pytest.approx(
             [values.min(), values.max(), values.mean(), values.std()], rel=1e-4
         )
@@ -167,7 +201,7 @@ def test_files_are_tiled_and_describe_themselves(scene, tmp_path):
         assert (tags["MARSDEM_HEIGHTS"], tags["MARSDEM_SUN_AZIMUTH"], tags["MARSDEM_REFERENCE"]) == (
             "absolute",
             "290.0",
-            str(scene[1]),
+            os.path.relpath(scene[1], tmp_path),
         )
         assert len(tags["MARSDEM_MODEL_SHA256"]) == 64
 

@@ -93,7 +93,8 @@ def test_one_command_fine_tunes_on_mcted_and_the_result_predicts(small_crops, tm
     assert main(["simulate", "-o", str(tmp_path / "data"), "--train=6", "--validation=2", "--patch-px=192"]) == 0
     words = ["relief", "-o", str(tmp_path / "run"), "--start=marsdem", f"--mcted={tmp_path / 'data'}", "--float32"]
     assert main([*words, "--shading-steps=3", "--anchoring-steps=3"]) == 0
-    prediction = marsdem.predict(world().write_image(tmp_path / "a.tif"), tmp_path, model=tmp_path / "run/model.onnx")
+    image = world().write_image(tmp_path / "a.tif")
+    prediction = marsdem.predict(image, tmp_path, model=tmp_path / "run/model.onnx", reference="none")
     assert "MCTED" in prediction.metadata["MARSDEM_MODEL_CREDIT"]
     assert prediction.metadata["MARSDEM_MODEL_SHA256"] != Model(BUNDLED_FILE).sha256
     assert main([*words, "--shading-steps=4"]) == 1
@@ -101,7 +102,7 @@ def test_one_command_fine_tunes_on_mcted_and_the_result_predicts(small_crops, tm
 
 def test_the_bundled_model_is_the_export_of_the_bundled_weights():
     model, network = Model(BUNDLED_FILE), ReliefNet.from_checkpoint(torch.load(BUNDLED_WEIGHTS, weights_only=True))
-    inputs = probe_inputs(model.spec)
+    inputs = probe_inputs(model.kind.windowing)
     with torch.no_grad():
         detail, _ = network(*(torch.from_numpy(inputs[name])[None] for name in network.example_inputs()))
     np.testing.assert_allclose(model.run([inputs])[0]["detail"], detail[0], atol=0.01)

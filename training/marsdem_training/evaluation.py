@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 import marsdem
 from marsdem.export.checkpoint import is_relief, load_checkpoint, unet_from
-from marsdem.models.preprocess import PIXEL_SIZE_M
+from marsdem.geo.mars import CTX_PIXEL_M
 from marsdem.models.runtime.model import Model
 from marsdem.models.store.hub import find_checkpoint
 from marsdem.models.store.resolve import model_file
@@ -87,7 +87,7 @@ def _predict_relative(model: str, patch: Patch, device: str) -> np.ndarray:
         options: dict[str, Any] = {
             "model": model,
             "reference": "none",
-            "pixel_size": PIXEL_SIZE_M,
+            "pixel_size": CTX_PIXEL_M,
             "device": device,
             **angles,
         }

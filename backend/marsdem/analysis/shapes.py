@@ -80,7 +80,7 @@ def _to_pixels(terrain: Terrain, points: np.ndarray, source: MarsCrs | None, cou
     if source:
         lon, lat = source.lonlat(*points.T)
         on_planet, points = np.isfinite(lon) & (np.abs(lat) <= 90), np.full_like(points, np.nan)
-        points[on_planet] = np.stack(terrain.crs.xy(lon[on_planet], lat[on_planet], terrain.centre[0]), 1)
+        points[on_planet] = np.stack(terrain.crs.xy(lon[on_planet], lat[on_planet], terrain.centre), 1)
     elif (period := terrain.crs.x_period) and counts.size:
         # A feature at -43 degrees belongs on a raster at 317.
         middles = sum(extreme.reduceat(points[:, 0], np.cumsum(counts) - counts) for extreme in (np.fmin, np.fmax)) / 2
@@ -145,5 +145,5 @@ def circle_through(terrain: Terrain, points: np.ndarray) -> np.ndarray:
     quarter = np.cross(normal / np.linalg.norm(normal), spoke)
     x, y, z = (first - spoke + spoke * np.cos(angles) + quarter * np.sin(angles)).T
     lon, lat = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
-    ring = np.stack(terrain.crs.xy(lon, lat, near_x=points[0][0]), 1)
+    ring = np.stack(terrain.crs.xy(lon, lat, near=points[0]), 1)
     return np.vstack([ring, ring[:1]])

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 from osgeo import gdal
 
-from marsdem.analysis.window import Layer, Window
+from marsdem.analysis.window import Window
 from marsdem.errors import MarsDEMError
-from marsdem.geo.crs import MarsCrs, apply_transform, wkt_of
+from marsdem.geo.affine import apply_transform
+from marsdem.geo.crs import MarsCrs, wkt_of
 from marsdem.geo.mars import MARS_SPHERE
+from marsdem.rasters.companions import find_companions
+from marsdem.rasters.dem import Dem
+from marsdem.rasters.raster import Raster
 
 #: Larger features are read from overviews, so that time and memory are bounded.
 FULL_RESOLUTION_PX = 2048
@@ -39,16 +42,9 @@ class Terrain:
         self, elevation: str | os.PathLike[str], confidence: str | None = None, pixel_size_m: float | None = None
     ) -> None:
         self.path = os.fspath(elevation)
-        raster = Layer(self.path)
-        self.metadata: dict[str, str] = raster.dataset.GetMetadata()
-        layer = self.metadata.get("MARSDEM_LAYER", "elevation")
-        if layer != "elevation":
-            raise MarsDEMError(f"{self.path} is a {layer} layer: choose the elevation layer.")
-        band = raster.dataset.GetRasterBand(1)
-        if band.DataType == gdal.GDT_Byte and (band.GetScale() or 1) == 1:
-            raise MarsDEMError(
-                f"{self.path} holds 8-bit brightness, not heights: predict it, and choose the elevation."
-            )
+        self.dem = raster = Dem(self.path)
+        #: How MarsDEM made it; None for any other DEM.
+        self.provenance = raster.provenance
         self.size, self.transform = (raster.box.width, raster.box.height), raster.transform
         self.has_transform = raster.has_transform
         self._inverse = gdal.InvGeoTransform(self.transform)
@@ -56,31 +52,36 @@ class Terrain:
         #: Empty where the raster is not tied to the planet.
         self.wkt = raster.wkt
         self.crs = raster.crs or MarsCrs(self._stand_in_wkt(pixel_size_m))
-        stem, _, ending = self.path.rpartition("_elevation")
-        beside = {name: f"{stem}_{name}{ending}" for name in ("slope", "roughness", "confidence") if stem}
         #: The files of the other layers.
-        self.companions = {name: path for name, path in beside.items() if Path(path).is_file()}
+        self.companions = find_companions(self.path, self.provenance, ("slope", "roughness", "confidence"))
         if confidence:
             self.companions["confidence"] = confidence
-        self._layers = {"elevation": raster}
+        self._layers: dict[str, Raster] = {"elevation": raster}
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether the heights have no datum."""
+        return self.provenance is not None and self.provenance.is_relative
 
     def _stand_in_wkt(self, pixel_size_m: float | None) -> str:
         """A raster with no CRS is laid on the equator at its stated scale, so it is measured like any other."""
         if pixel_size_m:
             metres = pixel_size_m / float(np.hypot(self.transform[1], self.transform[4]))
-        elif "MARSDEM_METRES_PER_UNIT" in self.metadata:
-            metres = float(self.metadata["MARSDEM_METRES_PER_UNIT"])
+        elif self.provenance and self.provenance.metres_per_unit:
+            metres = self.provenance.metres_per_unit
         else:
             raise MarsDEMError(f"{self.path} has no CRS, so its scale is unknown: assign one, or pass --pixel-size.")
         x, y = self.centre * metres
         return wkt_of(f"+proj=eqc {MARS_SPHERE} +to_meter={metres} +x_0={x} +y_0={y}")
 
-    def layer(self, name: str) -> Layer | None:
+    def layer(self, name: str) -> Raster | None:
         """The elevation or one of its companions, opened when first needed."""
         if name in self.companions and name not in self._layers:
-            raster = Layer(self.companions[name])
+            raster = Raster(self.companions[name])
             if (raster.box, raster.transform) != (self._layers["elevation"].box, self.transform):
-                raise MarsDEMError(f"{raster.label} is not on the grid of {self.path}: use layers of one prediction.")
+                raise MarsDEMError(
+                    f"{raster.file_name} is not on the grid of {self.path}: use layers of one prediction."
+                )
             self._layers[name] = raster
         return self._layers.get(name)
 

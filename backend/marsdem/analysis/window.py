@@ -7,22 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from marsdem.geo.box import Box
-from marsdem.rasters.raster import Raster
+from marsdem.geo.derivatives import Derivatives
 
 if TYPE_CHECKING:
     from marsdem.analysis.terrain import Terrain
 
-ROUGHNESS_SIGMA_PX = 2.5
-BLUR_REACH_PX = 10
-SCALE_CELL_PX = 32
-
-
-class Layer(Raster):
-    """A raster that can be read at any size."""
-
-    def read_as(self, box: Box, shape: tuple[int, int]) -> np.ndarray:
-        """A box inside the raster, from overviews where it has them."""
-        return self._read_file(box, shape)
+#: Roughness reaches 10 pixels where they are square, and further along rows where they are narrow.
+BLUR_REACH_PX = 40
 
 
 class Window:
@@ -43,11 +34,11 @@ class Window:
         """A layer, NaN where it has no data. Slope and roughness are derived where the DEM came without them."""
         if name not in self._layers:
             if layer := self._terrain.layer(name):
-                self._layers[name] = layer.read_as(self._box, self._shape)
+                self._layers[name] = layer.read_resized(self._box, self._shape)
             elif name == "slope":
-                self._layers[name] = self._slope_deg()
+                self._layers[name] = self._derivatives().slope_deg(self._relief_m(), self._to_ground())
             elif name == "roughness":
-                self._layers[name] = self._roughness_m()
+                self._layers[name] = self._derivatives().roughness_m(self._relief_m())
             else:
                 self._layers[name] = np.full(self._shape, np.nan, np.float32)
         return self._layers[name]
@@ -80,33 +71,16 @@ class Window:
         values[(across < 0) | (across > width) | (down < 0) | (down > height)] = np.nan
         return values
 
-    def _padded_heights(self, reach: int) -> np.ndarray:
-        """Heights continued past the edges along their slope."""
-        return np.pad(self["elevation"].astype(float), reach, mode="reflect", reflect_type="odd")
+    def _relief_m(self) -> np.ndarray:
+        return self["elevation"].astype(float)
 
-    def _slope_deg(self) -> np.ndarray:
-        """The Sobel gradient, in true ground units."""
-        heights = self._padded_heights(1)
-        across, down = heights[:, 2:] - heights[:, :-2], heights[2:] - heights[:-2]
-        by_column = (across[:-2] + 2 * across[1:-1] + across[2:]) / (8 * self.step[0])
-        by_row = (down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:]) / (8 * self.step[1])
-        cells = [np.arange(side) // SCALE_CELL_PX for side in self.size]
-        centres = [
-            corner + step * np.bincount(cell, np.arange(cell.size) + 0.5) / np.bincount(cell)
-            for corner, step, cell in zip(self.corner, self.step, cells)
-        ]
-        pixels_per_m = np.linalg.inv(self._terrain.metres_per_pixel(np.stack(np.meshgrid(*centres), -1)))
-        east, north = (
-            by_column * pixels_per_m[..., 0, axis][cells[1]][:, cells[0]]
-            + by_row * pixels_per_m[..., 1, axis][cells[1]][:, cells[0]]
-            for axis in range(2)
-        )
-        return np.degrees(np.arctan(np.hypot(east, north))).astype(np.float32)
+    def _to_ground(self) -> np.ndarray:
+        """For each row, the matrix from a step in this window's cells to metres."""
+        rows = self.corner[1] + self.step[1] * (np.arange(self.size[1]) + 0.5)
+        pixels = np.stack(np.broadcast_arrays(self._box.centre[0], rows), -1)
+        return self._terrain.metres_per_pixel(pixels) * self.step
 
-    def _roughness_m(self) -> np.ndarray:
-        """The distance from a Gaussian blur of the heights, as in MarsDEMNet."""
-        weights = np.exp(-0.5 * (np.arange(-BLUR_REACH_PX, BLUR_REACH_PX + 1) / ROUGHNESS_SIGMA_PX) ** 2)
-        blurred = self._padded_heights(BLUR_REACH_PX)
-        for axis in range(2):
-            blurred = np.lib.stride_tricks.sliding_window_view(blurred, weights.size, axis) @ (weights / weights.sum())
-        return np.abs(self["elevation"] - blurred).astype(np.float32)
+    def _derivatives(self) -> Derivatives:
+        to_ground = self._terrain.metres_per_pixel(np.divide(self._terrain.size, 2)) * self.step
+        across_m, down_m = np.linalg.norm(to_ground, axis=0)
+        return Derivatives((across_m, down_m))

@@ -10,7 +10,7 @@ import numpy as np
 from osgeo import osr
 
 from marsdem.errors import MarsDEMError
-from marsdem.layers.product import LAYERS
+from marsdem.layers.catalogue import LAYERS
 from marsdem.scene.image import Image
 
 IMAGE_SUFFIXES = (".tif", ".tiff", ".cub", ".jp2", ".img", ".vrt", ".png", ".jpg", ".jpeg", ".zip")
@@ -78,7 +78,7 @@ def plan(paths: Sequence[str], pixel_size_m: float | None) -> tuple[list[Task], 
             refused[path] = str(error)
             continue
         if twin := images.get(image.stem.lower()):
-            refused[path] = f"{image.label} would get the same layer names as {twin.name}: rename one."
+            refused[path] = f"{image.file_name} would get the same layer names as {twin.name}: rename one."
         else:
             images[image.stem.lower()] = image
     placed = [image for image in images.values() if image.crs]

@@ -31,12 +31,12 @@ def run_task(task: Task, output: Path, options: Options, retries: int) -> Outcom
     for attempt in range(retries + 1):
         time.sleep(attempt)
         try:
-            prediction = job.run(task.image, output, options, neighbours=task.neighbours, keep_finished=True)
+            prediction = job.run(task.image, output, options, neighbours=task.neighbours, reuse=True)
         except (MarsDEMError, OSError, MemoryError) as error:
             message = str(error) or "The machine ran out of memory: use fewer --threads."
             continue
         layers = {name: str(path) for name, path in prediction.layers.items()}
-        return Outcome(task.image, "done" if prediction.pixels else "skipped", layers, " ".join(prediction.notes))
+        return Outcome(task.image, "skipped" if prediction.is_reused else "done", layers, " ".join(prediction.notes))
     return Outcome(task.image, "failed", message=message)
 
 

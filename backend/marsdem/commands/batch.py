@@ -12,7 +12,7 @@ from pathlib import Path
 from marsdem.batch.mosaic import build_mosaics
 from marsdem.batch.plan import find_images, plan
 from marsdem.batch.run import Outcome, outcomes
-from marsdem.commands.predict import add_options, chosen_options, print_json
+from marsdem.commands.predict import add_options, chosen_options
 from marsdem.files import publishing
 from marsdem.models.store.resolve import model_file
 
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     for outcome in itertools.chain(failures, outcomes(tasks, output, options, arguments.retries, arguments.scheduler)):
         results.append(outcome)
         if arguments.json:
-            print_json({"event": "image", "fraction": len(results) / total, **asdict(outcome)})
+            arguments.on_event({"event": "image", "fraction": len(results) / total, **asdict(outcome)})
         else:
             print(f"[{len(results)}/{total}] {outcome.status}: {outcome.image} {outcome.message}", file=sys.stderr)
     mosaics, notes = build_mosaics([outcome for outcome in results if outcome.layers], output)
@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
     with publishing(report := output / "batch-report.json") as draft:
         draft.write_text(json.dumps({**summary, "images": [asdict(outcome) for outcome in results]}, indent=1))
     if arguments.json:
-        print_json({"event": "done", **summary, "report": str(report)})
+        arguments.on_event({"event": "done", **summary, "report": str(report)})
     else:
         print(*notes, ", ".join(f"{count} {status}" for status, count in counts.items()), sep="\n", file=sys.stderr)
         print(*mosaics, report, sep="\n")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 
 from osgeo import gdal
 
@@ -31,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     def emit(event: str, **details: object) -> None:
         if arguments.json:
-            print(json.dumps({"event": event, **details}), flush=True)
+            arguments.on_event({"event": event, **details})
 
     gdal.SetCacheMax(GDAL_CACHE_BYTES)
     result = compare(

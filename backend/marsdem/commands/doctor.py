@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from importlib import import_module, metadata, util
 
@@ -51,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     checks.append(("cache", True, f"{cache_folder('')}{' (offline)' if is_offline() else ''}"))
     if arguments.json:
         rows = [{"name": name, "ok": ok, "detail": detail} for name, ok, detail in checks]
-        print(json.dumps({"device": device, "device_reason": reason, "checks": rows}))
+        arguments.on_event({"device": device, "device_reason": reason, "checks": rows})
     else:
         for name, ok, detail in checks:
             print(f"{'ok' if ok else 'FAULT':6}{name:13}{detail}")

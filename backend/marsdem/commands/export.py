@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 from pathlib import Path
 
 from marsdem.files import check_replaceable
@@ -28,4 +27,7 @@ def run(arguments: argparse.Namespace) -> None:
     from marsdem.export.onnx_file import export_checkpoint
 
     export_checkpoint(checkpoint, output, arguments.fp16)
-    print(json.dumps({"event": "done", "path": str(output.absolute())}) if arguments.json else output)
+    if arguments.json:
+        arguments.on_event({"event": "done", "path": str(output.absolute())})
+    else:
+        print(output)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import math
 import sys
 from pathlib import Path
@@ -70,6 +69,6 @@ def run(arguments: argparse.Namespace) -> None:
             own = ([feature.GetField(index) for index in range(len(source.names))] for feature in source.features)
             write_csv(output, [*source.names, *names], ([*old, *new] for old, new in zip(own, rows)))
     if arguments.json:
-        print(json.dumps({"event": "done", "path": str(output), "features": count, "notes": notes}))
+        arguments.on_event({"event": "done", "path": str(output), "features": count, "notes": notes})
     else:
         print(*notes, f"Measured {count:,} features: {output}", sep="\n", file=sys.stderr)

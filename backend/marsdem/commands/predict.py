@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import json
 import sys
 from typing import Any
 
+from marsdem.events import Event, describe_sun
 from marsdem.options import DECLARATIONS, Options, flag
 from marsdem.prediction import job
 
@@ -35,22 +35,17 @@ def chosen_options(arguments: argparse.Namespace) -> Options:
     return Options(**{name: value for name, value in vars(arguments).items() if name in DECLARATIONS})
 
 
-def print_json(event: dict[str, Any]) -> None:
-    print(json.dumps(event), flush=True)
-
-
 class Terminal:
     """Shows events to a person: paths on standard output, and the rest on standard error."""
 
     def __init__(self) -> None:
         self._bar: Any = None
 
-    def __call__(self, event: dict[str, Any]) -> None:
+    def __call__(self, event: Event) -> None:
         if event["event"] == "start":
             print(f"Model {event['model']} on {event['device'].upper()}, as {event['device_reason']}.", file=sys.stderr)
             if event["sun_source"]:
-                angles = f"azimuth {event['sun_azimuth']:g}, incidence {event['incidence']:g}"
-                print(f"Sun: {angles} ({event['sun_source']}). Reference: {event['reference']}.", file=sys.stderr)
+                print(f"Sun: {describe_sun(event)}. Reference: {event['reference']}.", file=sys.stderr)
         elif event["event"] == "note":
             print(event["message"], file=sys.stderr)
         elif event["event"] == "progress" and sys.stderr.isatty():
@@ -71,4 +66,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    job.run(arguments.image, arguments.output, chosen_options(arguments), print_json if arguments.json else Terminal())
+    job.run(
+        arguments.image,
+        arguments.output,
+        chosen_options(arguments),
+        arguments.on_event if arguments.json else Terminal(),
+    )

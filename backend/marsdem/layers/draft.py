@@ -2,115 +2,163 @@
 
 from __future__ import annotations
 
+import errno
 import json
-import shutil
+import re
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from filelock import FileLock, Timeout
 
 from marsdem.errors import MarsDEMError, cause_of
-from marsdem.files import publish, publishing
+from marsdem.files import flush_to_disk, publishing
+from marsdem.geo.affine import Transform
 from marsdem.geo.box import Box
-from marsdem.geo.crs import apply_transform
-from marsdem.layers import geotiff
-from marsdem.layers.geotiff import LayerFile, Moments
-from marsdem.layers.product import Product
-from marsdem.rasters.raster import NO_TRANSFORM
-from marsdem.scene.image import Image
+from marsdem.layers.geotiff import LayerFile, sidecars
+from marsdem.layers.statistics import Moments
+from marsdem.rasters.gdal_calls import fix_for
+from marsdem.rasters.provenance import Provenance
 
 CHECKPOINT_S = 2.0
+LOCK_NAME = "lock"
+NO_ROOM_ERRORS = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
+#: How GDAL and libtiff word a write that fell short.
+NO_ROOM_WORDS = re.compile(r"no space|too large|quota|disk|write error|TIFF\w*Write|cut short", re.IGNORECASE)
+#: The moments of each layer on one block; empty where the block has no data.
+BlockMoments = dict[str, Moments]
+
+
+@dataclass(frozen=True)
+class LayerSet:
+    """Layers that are written together.
+
+    Attributes:
+        names: Keys of ``LAYERS``.
+        shape: Their rows and columns.
+        blocks: The pieces that they are written in, counted from their own corner.
+        transform: None for an image that had none.
+    """
+
+    names: tuple[str, ...]
+    shape: tuple[int, int]
+    blocks: list[Box]
+    transform: Transform | None
+    wkt: str
+    provenance: Provenance
 
 
 class Draft:
-    """The layers' files, and a journal of the blocks that are safely in them."""
+    """The layers' files, and a journal of the blocks that are safely in them.
 
-    def __init__(self, folder: Path, product: Product, image: Image, tags: Mapping[str, str]) -> None:
-        self._product, self._journal = product, folder / f"{tags['MARSDEM_RUN']}-{tags['MARSDEM_DEVICE']}.json"
-        self._wkt = image.wkt
-        self.done: dict[int, dict[str, Moments]] = {}
+    Attributes:
+        done: The finished blocks, by index.
+    """
+
+    def __init__(self, folder: Path, layers: LayerSet) -> None:
+        self._folder = folder
+        self._layers = layers
+        run = layers.provenance
+        self._journal = folder / f"{run.run}-{run.device}-{run.precision}.json"
         self._files: dict[str, LayerFile] = {}
-        paths = {name: folder / f"{name}.tif" for name in product.names}
-        with suppress(OSError, RuntimeError, ValueError):  # Nothing to resume, or nothing usable.
-            self._resume(paths)
+        self.done: dict[int, BlockMoments] = {}
+        with suppress(OSError, RuntimeError, ValueError, TypeError, IndexError):  # Nothing usable to resume.
+            self._resume()
         if not self._files:
-            for path in folder.iterdir():
-                if path.name != "lock":
-                    path.unlink()
-            self._create(paths, image, tags)
+            self._create()
         self._saved_at = time.monotonic()
 
-    def _resume(self, paths: Mapping[str, Path]) -> None:
-        """Reopen the files, and keep the journal's blocks that read back as they were written."""
-        journal = json.loads(self._journal.read_text())
-        files, done = {name: LayerFile(path) for name, path in paths.items()}, {}
-        for index, layers in journal.items():
-            place = self._in_file(self._product.blocks[int(index)])
-            if all(files[name].holds(place, moments) for name, moments in layers.items()):
-                done[int(index)] = layers
-        self._files, self.done = files, done
-
-    def _create(self, paths: Mapping[str, Path], image: Image, tags: Mapping[str, str]) -> None:
-        product = self._product
-        x, y = apply_transform(product.transform, product.box.left, product.box.top)
-        transform = (float(x), *product.transform[1:3], float(y), *product.transform[4:])
-        is_placed = image.has_transform or transform != NO_TRANSFORM
-        for name, path in paths.items():
-            created = geotiff.create(path, name, product.box, transform if is_placed else None, image.wkt, tags)
-            self._files[name] = LayerFile(path, created)
-
-    def _in_file(self, block: Box) -> Box:
-        return block.moved(-self._product.box.left, -self._product.box.top)
-
-    def write(self, block: Box, layers: Mapping[str, np.ndarray]) -> dict[str, Moments]:
+    def write(self, index: int, maps: Mapping[str, np.ndarray]) -> BlockMoments:
         """Write a block of every layer. Any thread may."""
-        moments, place = {}, self._in_file(block)
-        for name, values in layers.items():
-            values = np.ascontiguousarray(values)
-            self._files[name].write(values, place.left, place.top)
-            moments[name] = geotiff.moments(values)
-        return moments
+        block = self._layers.blocks[index]
+        return {name: self._files[name].write(block, values) for name, values in maps.items()}
 
-    def record(self, index: int, moments: dict[str, Moments]) -> None:
+    def record(self, index: int, moments: BlockMoments) -> None:
         """Note a written block, and now and then make the notes durable."""
         self.done[index] = moments
         if time.monotonic() - self._saved_at > CHECKPOINT_S:
-            self.checkpoint()
+            for file in self._files.values():
+                file.sync()
+            self._save_journal()
 
-    def checkpoint(self) -> None:
+    def is_empty(self) -> bool:
+        """Whether no pixel has a value."""
+        return not any(moments.size for block in self.done.values() for moments in block.values())
+
+    def publish(self, finals: Mapping[str, Path]) -> None:
+        """Complete every file, then name them. At no moment do the names hold layers of two runs."""
+        self.abandon()  # Finishing rewrites the files' headers, which a kill could leave half done.
+        blocks = [self.done[index] for index in sorted(self.done) if self.done[index]]
+
+        def finish(name: str) -> None:
+            self._files[name].finish([block[name] for block in blocks], self._layers.wkt)
+            flush_to_disk(self._files[name].path)
+
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(finish, self._files))
+        self._save_journal()
+        moves: list[tuple[Path, Path]] = []
+        for name, file in self._files.items():
+            moves += zip([*sidecars(file.path), file.path], [*sidecars(finals[name]), finals[name]])
+        self._set_aside([final for _, final in moves if final.exists()])
+        for finished, final in moves:
+            if finished.exists():
+                finished.replace(final)
+        self.abandon()
+
+    def abandon(self) -> None:
+        """Leave nothing to resume."""
+        self._journal.unlink(missing_ok=True)
+
+    def close(self) -> None:
         for file in self._files.values():
-            file.sync()
+            with suppress(RuntimeError):
+                file.close()
+
+    def _set_aside(self, earlier: list[Path]) -> None:
+        """Move all of an earlier run's files out of the way, or none: Windows will not move one that is open."""
+        moved = {}
+        try:
+            for index, path in enumerate(earlier):
+                moved[path] = path.replace(self._folder / f"earlier-{index}")
+        except OSError:
+            for path, aside in moved.items():
+                aside.replace(path)
+            raise
+
+    def _save_journal(self) -> None:
         with publishing(self._journal) as path:
             path.write_text(json.dumps(self.done))
         self._saved_at = time.monotonic()
 
-    def is_empty(self) -> bool:
-        """Whether no pixel has a value."""
-        return not any(moments[0] for block in self.done.values() for moments in block.values())
+    def _path(self, name: str) -> Path:
+        return self._folder / f"{name}.tif"
 
-    def publish(self, finals: Mapping[str, Path]) -> None:
-        """Complete every file, then name them."""
-        # Finishing rewrites the files' headers, which a kill could leave half done.
-        self._journal.unlink(missing_ok=True)
-        blocks = [self.done[index] for index in sorted(self.done) if self.done[index]]
+    def _resume(self) -> None:
+        """Reopen the files, and keep the journal's blocks that read back as they were written."""
+        journal = json.loads(self._journal.read_text())
+        files = {name: LayerFile.reopen(self._path(name), name) for name in self._layers.names}
+        done = {}
+        for index, recorded in journal.items():
+            block = self._layers.blocks[int(index)]
+            moments = {name: Moments(*numbers) for name, numbers in recorded.items()}
+            if all(files[name].holds(block, moments[name]) for name in moments):
+                done[int(index)] = moments
+        self._files = files
+        self.done = done
 
-        def finish(name: str) -> None:
-            self._files[name].finish([block[name] for block in blocks], self._wkt)
-
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(finish, self._files))
-        for name, file in self._files.items():
-            Path(f"{finals[name]}.ovr").unlink(missing_ok=True)
-            geotiff.publish_sidecar(file.path, finals[name])
-            publish(file.path, finals[name])
-
-    def close(self) -> None:
-        for file in self._files.values():
-            file.close()
+    def _create(self) -> None:
+        _empty(self._folder)
+        layers = self._layers
+        for name in layers.names:
+            provenance = replace(layers.provenance, layer=name)
+            self._files[name] = LayerFile.create(
+                self._path(name), layers.shape, layers.transform, layers.wkt, provenance
+            )
 
 
 def draft_folder(output: Path, stem: str) -> Path:
@@ -118,33 +166,61 @@ def draft_folder(output: Path, stem: str) -> Path:
 
 
 @contextmanager
-def drafting(output: Path, product: Product, image: Image, tags: Mapping[str, str]) -> Iterator[Draft]:
-    """Open or resume a draft. An interruption keeps it if it holds work; success and failure remove it."""
-    folder = draft_folder(output, image.stem)
+def drafting(output: Path, stem: str, layers: LayerSet) -> Iterator[Draft]:
+    """Open or resume a draft. Whatever ends the block, the draft stays as long as it holds work to resume."""
+    folder = draft_folder(output, stem)
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / "lock", timeout=0)
+    lock = FileLock(folder / LOCK_NAME, timeout=0)
     try:
         lock.acquire()
     except Timeout as error:
         raise MarsDEMError(
-            f"Another run is writing {image.stem} in {output}: wait for it, or choose another folder."
+            f"Another run is writing {stem} in {output}: wait for it, or choose another folder."
         ) from error
-    draft, keep = None, False
+    draft = None
     try:
-        draft = Draft(folder, product, image, tags)
+        with writing_in(output):
+            draft = Draft(folder, layers)
         yield draft
-    except KeyboardInterrupt:
-        keep = any(folder.glob("*.json"))
-        raise
-    except (RuntimeError, OSError) as error:
-        cause = cause_of(error)
-        raise MarsDEMError(
-            f"The layers could not be written in {output} ({cause}): free some disk, or choose another folder."
-        ) from error
     finally:
         if draft:
-            with suppress(RuntimeError):
-                draft.close()
-        lock.release()
-        if not keep:
-            shutil.rmtree(folder, ignore_errors=True)
+            draft.close()
+        _release(folder, lock)
+
+
+@contextmanager
+def writing_in(output: Path) -> Iterator[None]:
+    """Turn a failed write into a message with its real cause."""
+    try:
+        yield
+    except (RuntimeError, OSError) as error:
+        raise MarsDEMError(
+            f"The layers could not be written in {output} ({cause_of(error)}): {_fix(error)}."
+        ) from error
+
+
+def _fix(error: BaseException) -> str:
+    if isinstance(error, PermissionError):
+        return "remove the earlier layers from any program that has them open, or choose another folder"
+    if getattr(error, "errno", None) in NO_ROOM_ERRORS or NO_ROOM_WORDS.search(str(error)):
+        return "free some disk, or choose another folder"
+    return fix_for(error, "try another folder, and run 'marsdem doctor' if that fails too")
+
+
+def _empty(folder: Path) -> None:
+    for path in folder.iterdir():
+        if path.name != LOCK_NAME:
+            path.unlink()
+
+
+def _release(folder: Path, lock: FileLock) -> None:
+    """Remove a draft that holds no journal, and only then let the next run in."""
+    is_resumable = any(folder.glob("[!.]*.json"))
+    if not is_resumable:
+        with suppress(OSError):  # Windows keeps the lock's file while it is held, and deletes it on release.
+            _empty(folder)
+            (folder / LOCK_NAME).unlink()
+    lock.release()
+    if not is_resumable:
+        with suppress(OSError):  # It is not empty if the next run has begun.
+            folder.rmdir()

@@ -12,7 +12,8 @@ from marsdem.models.preprocess import MIN_SPREAD, clip_patch
 
 FEATURE_COUNT = 63
 TEXTURE_PX = 256
-PATTERN_POINTS, PATTERN_RADIUS_PX = 24, 3
+PATTERN_POINTS = 24
+PATTERN_RADIUS_PX = 3
 GABOR_WAVELENGTHS_PX = (4, 8, 16)
 GABOR_ANGLES_DEG = (0, 45, 90, 135)
 ORIENTATION_BINS = 9
@@ -49,7 +50,8 @@ def magnitude(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def _stretch(patch: np.ndarray) -> np.ndarray:
     values = clip_patch(patch)
-    low, high = values.min(), values.max()
+    low = values.min()
+    high = values.max()
     if high - low < MIN_SPREAD:
         return np.zeros(patch.shape, np.uint8)
     return ((values - low) / (high - low) * 255).astype(np.uint8)
@@ -92,7 +94,8 @@ def _orientations(grey: np.ndarray) -> np.ndarray:
 
 
 def _moments(grey: np.ndarray) -> np.ndarray:
-    mean, spread = grey.mean(dtype=np.float64), grey.std(dtype=np.float64)
+    mean = grey.mean(dtype=np.float64)
+    spread = grey.std(dtype=np.float64)
     if spread < MIN_SPREAD:
         return np.array([mean, 0, 0, 0])
     scores = (grey - mean) / spread

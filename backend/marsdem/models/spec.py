@@ -7,12 +7,24 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import numpy as np
+
 from marsdem.errors import MarsDEMError
+from marsdem.geo.mars import CTX_PIXEL_M
 
 METADATA_KEY = "marsdem"
 FORMAT = 1
 MAX_MODEL_BYTES = 2_000_000_000
 NORMALISATIONS = ("patch", "window", "features")
+HEIGHT_OUTPUTS = ("elevation", "detail", "gradients")
+#: What the engine can run in bounded time and memory.
+STRIDES = (1, 2, 4, 8)
+TILE_RANGE_PX = (16, 4096)
+PIXEL_SIZE_RANGE_M = (2.0, 200.0)
+#: A sun-aware network halves its window four times.
+SUN_AWARE_MULTIPLE_PX = 16
+#: A model's inputs or outputs by name, with no batch axis.
+Arrays = dict[str, np.ndarray]
 
 
 def check_size(path: Path) -> None:
@@ -45,7 +57,7 @@ class ModelSpec:
     tile_px: int = 518
     overlap_px: int = 32
     stride: int = 1
-    pixel_size_m: float = 6.0
+    pixel_size_m: float = CTX_PIXEL_M
     pixel_range_m: tuple[float, float] | None = None
     credit: str = ""
     licence: str = ""
@@ -63,8 +75,29 @@ class ModelSpec:
                 raise MarsDEMError(f"{source} was exported by a newer MarsDEM: update MarsDEM.")
             entry |= {key: tuple(value) for key, value in entry.items() if isinstance(value, list)}
             spec = cls(**entry)
-            if spec.normalisation in NORMALISATIONS and 0 <= 2 * spec.overlap_px < spec.tile_px <= 4096:
-                return spec
-        except (KeyError, ValueError, TypeError, AttributeError):
-            pass
-        raise MarsDEMError(f"{source} does not say what it takes and returns: make it with 'marsdem export'.")
+            faults = spec._unusable_fields()
+        except (KeyError, ValueError, TypeError, AttributeError) as error:
+            raise MarsDEMError(
+                f"{source} does not say what it takes and returns: make it with 'marsdem export'."
+            ) from error
+        if faults:
+            value = getattr(spec, faults[0])
+            raise MarsDEMError(f"{source} states a {faults[0]} of {value!r}, which cannot be run: export it again.")
+        return spec
+
+    def _unusable_fields(self) -> list[str]:
+        finest_m, coarsest_m = PIXEL_SIZE_RANGE_M
+        kept_finest_m, kept_coarsest_m = self.pixel_range_m or (1, 1)
+        is_usable = {
+            "normalisation": self.normalisation in NORMALISATIONS,
+            "stride": isinstance(self.stride, int) and self.stride in STRIDES,
+            "tile_px": isinstance(self.tile_px, int) and TILE_RANGE_PX[0] <= self.tile_px <= TILE_RANGE_PX[1],
+            "pixel_size_m": finest_m <= self.pixel_size_m <= coarsest_m,
+            "pixel_range_m": 0 < kept_finest_m <= kept_coarsest_m,
+        }
+        if all(is_usable.values()) and self.normalisation != "features":
+            multiple_px = SUN_AWARE_MULTIPLE_PX if self.normalisation == "window" else max(2, self.stride)
+            is_usable["tile_px"] = self.tile_px % multiple_px == 0
+            is_usable["overlap_px"] = isinstance(self.overlap_px, int) and 0 < 2 * self.overlap_px < self.tile_px
+            is_usable["outputs"] = sum(name in HEIGHT_OUTPUTS for name in self.outputs) == 1
+        return [name for name, usable in is_usable.items() if not usable]

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from marsdem.options import BUNDLED_MODEL, Options
 from marsdem.scene.image import Image
 
-#: Four float layers and their overviews, if nothing compressed.
-BYTES_PER_PIXEL = 17
+#: Four layers and their overviews, on the roughest ground. Most scenes take about half.
+BYTES_PER_PIXEL = 12
 #: Rough rates for one recent core. The study's largest network stands for every other model.
-BUNDLED_PIXELS_PER_S, HEAVY_PIXELS_PER_S = 3e6, 3e5
+BUNDLED_PIXELS_PER_S = 3e6
+HEAVY_PIXELS_PER_S = 3e5
 START_S = 1.0
 MAX_DEFAULT_THREADS = 8
 

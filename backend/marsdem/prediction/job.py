@@ -2,114 +2,229 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import cv2
-import numpy as np
 from osgeo import gdal
 
 from marsdem import __version__
 from marsdem.errors import MarsDEMError
+from marsdem.events import Event, Listener, ignore
 from marsdem.files import check_replaceable
-from marsdem.geo.box import Box
-from marsdem.layers.draft import Draft, draft_folder, drafting
-from marsdem.layers.geotiff import Moments, recorded
-from marsdem.layers.product import Product
+from marsdem.geo.affine import NO_TRANSFORM, scaled, starting_at
+from marsdem.layers.draft import BlockMoments, Draft, LayerSet, draft_folder, drafting, writing_in
 from marsdem.models.runtime.model import Model
 from marsdem.models.store.resolve import model_file
-from marsdem.options import BUNDLED_MODEL, Options
+from marsdem.options import BUNDLED_MODEL, GLOBAL_REFERENCES, NO_REFERENCE, Options
 from marsdem.prediction.cost import BYTES_PER_PIXEL, thread_count
+from marsdem.prediction.patch_product import PatchProduct
+from marsdem.prediction.product import Product
 from marsdem.prediction.terrain_product import TerrainProduct
+from marsdem.rasters.companions import layer_path, read_provenance
+from marsdem.rasters.placement import DrawnGrid
+from marsdem.rasters.provenance import Provenance, recorded_path, run_id
 from marsdem.scene.image import Image
 
-Listener = Callable[[dict[str, Any]], None]
 GDAL_CACHE_BYTES = 192 << 20
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """The finished layers by name, the metadata written in each, and what the user should know about them."""
+    """A finished run.
+
+    Attributes:
+        layers: The files, by the layer's name.
+        metadata: The tags written in each, but for ``MARSDEM_LAYER``.
+        notes: What the user should know about them.
+        seconds: How long it took.
+        pixels: How many of the image's pixels it covers.
+        is_reused: Whether a batch found these very layers already made.
+    """
 
     layers: dict[str, Path]
     metadata: dict[str, str]
     notes: list[str]
     seconds: float
     pixels: int
+    is_reused: bool = False
 
 
 @contextmanager
-def _libraries_tamed() -> Iterator[None]:
+def limiting_libraries() -> Iterator[None]:
     """Blocks are the unit of parallelism, and GDAL's cache would otherwise take a share of all memory."""
-    threads, cache = cv2.getNumThreads(), gdal.GetCacheMax()
+    threads = cv2.getNumThreads()
+    cache_bytes = gdal.GetCacheMax()
     cv2.setNumThreads(1)
     gdal.SetCacheMax(GDAL_CACHE_BYTES)
     try:
         yield
     finally:
         cv2.setNumThreads(threads)
-        gdal.SetCacheMax(cache)
+        gdal.SetCacheMax(cache_bytes)
 
 
-def _check_is_image(image: Image, area: Box) -> None:
-    """Heights give themselves away by being far below zero, where no brightness is."""
-    column, row = (int(at) for at in area.centre)
-    sample = image.read(Box(column, row, column + 1, row + 1).grown(64) & image.box)
-    known = sample[np.isfinite(sample)]
-    if known.size and known.min() > -9000 and known.max() < -20:
-        raise MarsDEMError(
-            f"{image.label} is a DEM, going by its values: select an image, and give the DEM as the reference."
-        )
+@limiting_libraries()
+def run(
+    path: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    options: Options,
+    on_event: Listener = ignore,
+    neighbours: Sequence[str] = (),
+    reuse: bool = False,
+) -> Prediction:
+    """See ``marsdem.predict``. A batch also gives the last two arguments.
+
+    Args:
+        path: The image.
+        output: The folder for the layers.
+        options: The choices.
+        on_event: Called with each event.
+        neighbours: Images that this one must meet without a step.
+        reuse: Return the layers as they are if this very run has made them before.
+    """
+    start = time.monotonic()
+    folder = Path(output).absolute()
+    image, model = _open(path, options)
+    product: Product = (
+        TerrainProduct(image, model, model.kind, options, neighbours)
+        if model.kind
+        else PatchProduct(image, model, options)
+    )
+    grid = image.drawn_grid()
+    provenance = _provenance(image, model, product, options, folder)
+    notes = [*image.notes, *_placement_notes(provenance, grid), *product.notes]
+    finals = {name: layer_path(folder, image.stem, name) for name in product.names}
+    prediction = Prediction(finals, provenance.tags(), notes, 0, image.area(options.bounds).area)
+
+    others = [final for final in finals.values() if not (reuse and _is_from(provenance, final))]
+    if not others and not options.overwrite:
+        return replace(prediction, is_reused=True)
+    check_replaceable(others, options.overwrite, [*image.files(), options.reference or ""])
+    _check_disk(folder, image.stem, product.box.area)
+    on_event(_start_event(model, product, provenance))
+    for note in notes:
+        on_event({"event": "note", "message": note})
+    with drafting(folder, image.stem, _layer_set(image, product, grid, provenance)) as draft:
+        _compute_blocks(product, draft, model, thread_count(options), folder, on_event)
+        if draft.is_empty():
+            draft.abandon()
+            raise MarsDEMError(f"{image.file_name} has too little data in this area: choose a part that shows ground.")
+        check_replaceable(others, options.overwrite)  # A file may have appeared meanwhile.
+        with writing_in(folder):
+            draft.publish(finals)
+    prediction = replace(prediction, seconds=round(time.monotonic() - start, 3))
+    on_event(_done_event(prediction))
+    return prediction
 
 
-def _open(path: str | os.PathLike[str], options: Options, threads: int) -> tuple[Image, Box, Model]:
+def _open(path: str | os.PathLike[str], options: Options) -> tuple[Image, Model]:
     """The bundled model loads while the image opens. Any other waits for a sound image, as it may mean a download."""
 
     def load() -> Model:
-        return Model(model_file(options.model), options.device, threads, options.float32)
+        return Model(model_file(options.model), options.device, thread_count(options), options.float32)
 
     with ThreadPoolExecutor(1) as pool:
-        loading = pool.submit(load).result if options.model == BUNDLED_MODEL else load
+        loading = pool.submit(load) if options.model == BUNDLED_MODEL else None
         image = Image(path, options.pixel_size)
-        area = image.area(options.bounds)
-        _check_is_image(image, area)
-        return image, area, loading()
+        image.check_values(image.area(options.bounds))
+        return image, loading.result() if loading else load()
 
 
-def _check_disk(output: Path, stem: str, pixels: int) -> None:
-    output.mkdir(parents=True, exist_ok=True)
-    needed = pixels * BYTES_PER_PIXEL - sum(path.stat().st_size for path in draft_folder(output, stem).glob("*.tif"))
-    if needed > (free := shutil.disk_usage(output).free):
+def _provenance(image: Image, model: Model, product: Product, options: Options, folder: Path) -> Provenance:
+    # Files count by what they are and not by where they lie, and the second line's choices change no value.
+    settings = replace(options, model=model.sha256, reference=None, seam_map=None)
+    settings = replace(settings, threads=None, overwrite=False, device="auto")
+    reference = product.provenance.reference
+    if reference not in (*GLOBAL_REFERENCES, NO_REFERENCE):
+        reference = recorded_path(reference, folder)
+    return replace(
+        product.provenance,
+        version=__version__,
+        run=run_id(json.dumps([__version__, product.identity(), settings.arguments()])),
+        image=recorded_path(image.name, folder),
+        placement=", and ".join(image.placement.corrections),
+        reference=reference,
+        model=model.spec.name,
+        model_sha256=model.sha256,
+        model_credit=model.spec.credit,
+        device=model.device,
+        precision=model.precision,
+        metres_per_unit=image.metres_per_unit,
+        pixel_size_source=image.pixel_size_source,
+    )
+
+
+def _placement_notes(provenance: Provenance, grid: DrawnGrid) -> list[str]:
+    if not provenance.placement:
+        return []
+    accuracy = f", to within {grid.error_m:.0f} m" if grid.error_m >= 1 else ""
+    return [
+        f"GDAL and QGIS misplace this image, as {provenance.placement}. The layers lie in the true place{accuracy}."
+    ]
+
+
+def _is_from(provenance: Provenance, path: Path) -> bool:
+    recorded = read_provenance(path)
+    return recorded is not None and recorded.run == provenance.run
+
+
+def _layer_set(image: Image, product: Product, grid: DrawnGrid, provenance: Provenance) -> LayerSet:
+    box = product.box
+    transform = starting_at(scaled(grid.transform, *product.pixel_scale), box.left, box.top)
+    return LayerSet(
+        names=product.names,
+        shape=box.shape,
+        blocks=[block.moved(-box.left, -box.top) for block in product.blocks],
+        transform=transform if image.has_transform or transform != NO_TRANSFORM else None,
+        wkt=grid.wkt,
+        provenance=provenance,
+    )
+
+
+def _check_disk(folder: Path, stem: str, pixels: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    written_bytes = sum(path.stat().st_size for path in draft_folder(folder, stem).glob("*.tif"))
+    needed_bytes = pixels * BYTES_PER_PIXEL - written_bytes
+    free_bytes = shutil.disk_usage(folder).free
+    if needed_bytes > free_bytes:
         raise MarsDEMError(
-            f"The layers need up to {needed / 1e6:,.0f} MB and {output} has {free / 1e6:,.0f} MB free: "
+            f"The layers need up to {needed_bytes / 1e6:,.0f} MB and {folder} has {free_bytes / 1e6:,.0f} MB free: "
             "free some disk, choose another folder or predict a smaller area."
         )
 
 
-def _compute_blocks(product: Product, draft: Draft, threads: int, tell: Listener, model: Model) -> None:
-    def work(block: Box) -> dict[str, Moments]:
-        layers = product.compute(block)
-        return draft.write(block, layers) if layers else {}
+def _compute_blocks(
+    product: Product, draft: Draft, model: Model, threads: int, folder: Path, on_event: Listener
+) -> None:
+    def compute(index: int) -> BlockMoments:
+        maps = product.compute(product.blocks[index])
+        with writing_in(folder):
+            return draft.write(index, maps)
 
-    start, resumed, total = time.monotonic(), len(draft.done), len(product.blocks)
+    total = len(product.blocks)
+    resumed = len(draft.done)
+    if resumed:
+        on_event({"event": "note", "message": f"Resuming: {resumed} of {total} blocks were finished."})
+    start = time.monotonic()
     pool = ThreadPoolExecutor(threads)
     try:
-        waiting = {
-            pool.submit(work, block): index for index, block in enumerate(product.blocks) if index not in draft.done
-        }
-        for count, future in enumerate(as_completed(waiting), 1):
-            draft.record(waiting[future], future.result())
+        indices = {pool.submit(compute, index): index for index in range(total) if index not in draft.done}
+        for count, future in enumerate(as_completed(indices), 1):
+            moments = future.result()
+            with writing_in(folder):
+                draft.record(indices[future], moments)
             seconds_left = (time.monotonic() - start) / count * (total - resumed - count)
-            tell({"event": "progress", "fraction": (resumed + count) / total, "seconds_left": round(seconds_left, 1)})
+            on_event(
+                {"event": "progress", "fraction": (resumed + count) / total, "seconds_left": round(seconds_left, 1)}
+            )
     except BaseException:
         model.cancel()
         raise
@@ -117,77 +232,28 @@ def _compute_blocks(product: Product, draft: Draft, threads: int, tell: Listener
         pool.shutdown(cancel_futures=True)
 
 
-@_libraries_tamed()
-def run(
-    path: str | os.PathLike[str],
-    output: str | os.PathLike[str],
-    options: Options,
-    listener: Listener | None = None,
-    neighbours: Sequence[str] = (),
-    keep_finished: bool = False,
-) -> Prediction:
-    """See ``marsdem.predict``.
-
-    A batch also gives the ``neighbours`` that the image must meet without a step, and sets ``keep_finished``: layers
-    that this very run has made before are then returned as they are, with no pixels counted.
-    """
-    start, output, tell = time.monotonic(), Path(output).absolute(), listener or (lambda event: None)
-    threads = thread_count(options)
-    image, area, model = _open(path, options, threads)
-    notes = image.notes
-    product: Product
-    if model.spec.normalisation == "features":
-        from marsdem.prediction.patch_product import PatchProduct
-
-        product = PatchProduct(image, model, options)
-    else:
-        product = TerrainProduct(image, model, options, [Image(name, options.pixel_size) for name in neighbours], notes)
-    finals = {name: output / f"{image.stem}_{name}.tif" for name in product.names}
-    settings = replace(options, model=model.sha256, threads=None, overwrite=False, device="auto").arguments()
-    run_id = hashlib.sha256(
-        json.dumps([__version__, image.identity(), product.sources, settings]).encode()
-    ).hexdigest()[:24]
-
-    facts = {
-        "VERSION": __version__,
-        "RUN": run_id,
-        "IMAGE": image.name,
-        "MODEL": model.spec.name,
-        "MODEL_SHA256": model.sha256,
-        "MODEL_CREDIT": model.spec.credit,
-        "DEVICE": model.device,
-        "PRECISION": model.precision,
-        **product.metadata,
-        **({"METRES_PER_UNIT": repr(image.metres_per_unit)} if image.metres_per_unit else {}),
+def _start_event(model: Model, product: Product, provenance: Provenance) -> Event:
+    return {
+        "event": "start",
+        "model": model.spec.name,
+        "device": model.device,
+        "device_reason": model.device_reason,
+        "sun_azimuth": provenance.sun_azimuth_deg,
+        "sun_source": provenance.sun_source or None,
+        "incidence": provenance.incidence_deg,
+        "incidence_source": provenance.incidence_source or None,
+        "reference": provenance.reference,
+        "width": product.box.width,
+        "height": product.box.height,
     }
-    tags = {f"MARSDEM_{key}": value for key, value in facts.items()}
-    ours = [path for path in finals.values() if keep_finished and recorded(path, "MARSDEM_RUN") == run_id]
-    if len(ours) == len(finals) and not options.overwrite:
-        return Prediction(finals, tags, notes, 0, 0)
-    others = [path for path in finals.values() if path not in ours]
-    check_replaceable(others, options.overwrite, [*(image.dataset.GetFileList() or ()), options.reference or ""])
-    _check_disk(output, image.stem, product.box.area)
-    sun = {key.lower(): float(facts[key]) if key in facts else None for key in ("SUN_AZIMUTH", "INCIDENCE")}
-    tell(
-        {"event": "start", "device": model.device, "device_reason": model.device_reason, "model": model.spec.name}
-        | {**sun, "sun_source": facts.get("SUN_SOURCE"), "reference": facts["REFERENCE"]}
-        | {"width": product.box.width, "height": product.box.height}
-    )
-    for note in notes:
-        tell({"event": "note", "message": note})
-    with drafting(output, product, image, tags) as draft:
-        if draft.done:
-            tell(
-                {
-                    "event": "note",
-                    "message": f"Resuming: {len(draft.done)} of {len(product.blocks)} blocks were finished.",
-                }
-            )
-        _compute_blocks(product, draft, threads, tell, model)
-        if draft.is_empty():
-            raise MarsDEMError(f"{image.label} has too little data in this area: choose a part that shows ground.")
-        check_replaceable(others, options.overwrite)
-        draft.publish(finals)
-    prediction = Prediction(finals, tags, notes, round(time.monotonic() - start, 3), area.area)
-    tell({"event": "done", **vars(prediction), "layers": {name: str(final) for name, final in finals.items()}})
-    return prediction
+
+
+def _done_event(prediction: Prediction) -> Event:
+    return {
+        "event": "done",
+        "layers": {name: str(path) for name, path in prediction.layers.items()},
+        "metadata": prediction.metadata,
+        "notes": prediction.notes,
+        "seconds": prediction.seconds,
+        "pixels": prediction.pixels,
+    }

@@ -7,28 +7,30 @@ from typing import Protocol
 import numpy as np
 
 from marsdem.geo.box import Box
-
-#: Each layer's unit and description.
-LAYERS = {
-    "elevation": ("m", "Elevation"),
-    "slope": ("degree", "Slope"),
-    "roughness": ("m", "Roughness"),
-    "confidence": ("", "Confidence, 0 to 1"),
-    "patch_relief": ("m", "Standard deviation of elevation in each patch"),
-    "patch_slope_direction": ("degree", "Dominant slope axis in each patch, 0 to 180 from the rows toward down"),
-}
+from marsdem.rasters.provenance import Provenance
 
 
 class Product(Protocol):
-    """``box`` is the part of the grid of ``transform`` to write, in ``blocks`` of which only the edges are partial."""
+    """One kind of model's result.
+
+    Attributes:
+        names: Its layers.
+        pixel_scale: The width and height of one of its pixels, in the image's.
+        box: The part of that grid to write.
+        blocks: That box in pieces, in the order to compute them. Only those on its far edges are partial.
+        provenance: What only the product knows of how it was made. ``reference`` is a name or a full path.
+        notes: What the user should know about it.
+    """
 
     names: tuple[str, ...]
-    transform: tuple[float, ...]
+    pixel_scale: tuple[float, float]
     box: Box
     blocks: list[Box]
-    metadata: dict[str, str]
-    #: What the result depends on besides the image, the model and the options.
-    sources: list[object]
+    provenance: Provenance
+    notes: tuple[str, ...]
 
-    def compute(self, block: Box) -> dict[str, np.ndarray] | None:
-        """Every layer on a block, NaN for nodata; None if all of it is."""
+    def identity(self) -> list[object]:
+        """Every file that the result depends on, but for the model."""
+
+    def compute(self, block: Box) -> dict[str, np.ndarray]:
+        """Every layer on a block, NaN for nodata; empty if all of it is."""

@@ -4,98 +4,119 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
-from marsdem.errors import MarsDEMError
-from marsdem.geo import derivatives
 from marsdem.geo.box import Box
+from marsdem.geo.derivatives import Derivatives
+from marsdem.models.kinds import MapKind
 from marsdem.models.runtime.model import Model
-from marsdem.options import Options
+from marsdem.models.spec import ModelSpec
+from marsdem.options import NO_REFERENCE, Options
+from marsdem.rasters.provenance import Provenance
 from marsdem.scene.image import Image
-from marsdem.sun.lighting import grid_azimuth_deg
+from marsdem.sun.position import grid_azimuth_deg
 from marsdem.surface.join import Surface
 from marsdem.surface.neighbours import Neighbourhood
 
 BLOCK_PX = 1024
 #: Wide images are done in upright stripes of this many blocks, so that memory does not grow with the width.
-LIGHT_STRIPE_BLOCKS, HEAVY_STRIPE_BLOCKS = 16, 6
+#: A model whose maps are at full resolution gets the narrow ones.
+STRIPE_BLOCKS = 16
+NARROW_STRIPE_BLOCKS = 6
+DERIVED_LAYERS = ("slope", "roughness")
+RELATIVE_NOTE = "Heights are relative: with no reference, the level and the longest wavelengths are unknown."
 
 
 class TerrainProduct:
-    """The layers of a model that returns maps."""
+    """The ``Product`` of a model that returns maps. ``neighbours`` are images that it must meet without a step."""
 
     names: tuple[str, ...] = ("elevation", "slope", "roughness", "confidence")
+    pixel_scale = (1.0, 1.0)
 
-    def __init__(
-        self, image: Image, model: Model, options: Options, neighbours: Sequence[Image], notes: list[str]
-    ) -> None:
-        self._image, self.transform, self.box = image, image.transform, image.area(options.bounds)
-        self._spacing_m = image.spacing_m
-        shortest_m = 2 * float(self._spacing_m.max())
-        self._baseline_m = max(options.baseline or 0, shortest_m)
-        if options.baseline and options.baseline < shortest_m * 0.99:
-            notes.append(f"The baseline is {shortest_m:.3g} m, as it cannot be under two pixels.")
-        self._halo_px = derivatives.halo_px(self._baseline_m, self._spacing_m)
+    def __init__(self, image: Image, model: Model, kind: MapKind, options: Options, neighbours: Sequence[str]) -> None:
+        def make_surface(source: Image, needed: Box) -> Surface:
+            return Surface(source, model, kind, options, needed)
+
+        self._image = image
+        self.box = image.area(options.bounds)
+        self._derivatives = Derivatives(image.spacing_m, options.baseline, _opencv_filter)
+        self._halo_px = self._derivatives.halo_px
         uses_heads = not (options.derive or options.baseline)
-        self._heads = [name for name in ("slope", "roughness") if uses_heads and name in model.spec.outputs]
-        terrain = Surface(image, model, options, self.box.grown(*self._halo_px), notes)
-        self._surface = Neighbourhood(terrain, neighbours, model, options)
+        #: The layers that the model gives itself.
+        self._heads = [name for name in DERIVED_LAYERS if uses_heads and name in model.spec.outputs]
+        surface = make_surface(image, self.box.grown(*self._halo_px))
+        self._surface = Neighbourhood(surface, neighbours, make_surface)
 
-        stripe_px = BLOCK_PX * (LIGHT_STRIPE_BLOCKS if model.spec.stride > 1 else HEAVY_STRIPE_BLOCKS)
-        self.blocks = [
-            block for stripe in self.box.split(stripe_px, self.box.height) for block in stripe.split(BLOCK_PX, BLOCK_PX)
-        ]
-        left, top = self.box.left, int(self.box.centre[1])
-        terrain.keep_in_memory(
-            Box(left, top, min(left + stripe_px, self.box.right), top + 2 * BLOCK_PX).moved(0, -BLOCK_PX)
-        )
+        stripe_px = BLOCK_PX * (STRIPE_BLOCKS if model.spec.stride > 1 else NARROW_STRIPE_BLOCKS)
+        stripes = list(self.box.split(stripe_px, self.box.height))
+        self.blocks = [block for stripe in stripes for block in stripe.split(BLOCK_PX, BLOCK_PX)]
+        middle_row = int(self.box.centre[1])
+        two_rows_of_blocks = Box(stripes[0].left, middle_row - BLOCK_PX, stripes[0].right, middle_row + BLOCK_PX)
+        surface.keep_in_memory(two_rows_of_blocks)
 
-        anchor, sun = terrain.anchor, terrain.typical_sun(self.box)
-        if anchor and (share := anchor.share_known(self.box)) < 0.995:
-            if not share:
-                raise MarsDEMError(
-                    f"The reference {anchor.patch.dem.label} has no heights in this area: choose one that covers it."
-                )
-            notes.append(
-                f"The reference covers {share:.0%} of the area: elsewhere it is extended, and confidence is low."
-            )
-        self.sources: list[object] = [
-            anchor and anchor.patch.dem.identity(),
-            *(neighbour.identity() for neighbour in neighbours),
-        ]
-        self.metadata = {
-            "SUN_AZIMUTH": f"{sun.azimuth_deg:.1f}",
-            "SUN_GRID_AZIMUTH": f"{grid_azimuth_deg(sun.azimuth_deg, image.jacobian(*self.box.centre)):.1f}",
-            "INCIDENCE": f"{sun.incidence_deg:.1f}",
-            "SUN_SOURCE": sun.source,
-            "REFERENCE": anchor.name if anchor else "none",
-            "HEIGHTS": "absolute" if anchor else "relative",
-            "DATUM": anchor.datum if anchor else "none",
-            "BASELINE_M": f"{2 * model.spec.pixel_size_m if self._heads else self._baseline_m:.4g}",
-            "SLOPE_SOURCE": "the model's own heads" if self._heads else "derived from the elevation",
-            "CONFIDENCE_SOURCE": "the model and the image" if "confidence" in model.spec.outputs else "the image alone",
-        }
+        reference_notes = surface.anchor.coverage_notes(self.box) if surface.anchor else (RELATIVE_NOTE,)
+        self.notes = (*self._baseline_notes(options), *reference_notes, *self._surface.notes)
+        self.provenance = self._describe(surface, model.spec)
 
-    def compute(self, block: Box) -> dict[str, np.ndarray] | None:
-        pixels = self._image.read(block)
-        missing = np.isnan(pixels)
-        if missing.all():
-            return None
+    def identity(self) -> list[object]:
+        return self._surface.identity()
+
+    def compute(self, block: Box) -> dict[str, np.ndarray]:
+        is_missing = np.isnan(self._image.read(block))
+        if is_missing.all():
+            return {}
         around = block.grown(*self._halo_px)
         maps = self._surface.maps(around, ("elevation", "confidence", *self._heads))
+        np.clip(maps["confidence"], 0, 1, out=maps["confidence"])
         for name in self._heads:
             np.maximum(maps[name], 0, out=maps[name])
-        np.clip(maps["confidence"], 0, 1, out=maps["confidence"])
-        if len(self._heads) < 2:
-            # Float32 resolves only millimetres at Olympus Mons, and less once filters have summed it.
-            relief_m = maps["elevation"] - maps["elevation"][around.height // 2, around.width // 2].round()
-            ends = self._image.jacobian(block.centre[0], [block.top + 0.25, block.bottom - 0.25])
-            share = ((around.centres()[1] - block.top - 0.25) / (block.height - 0.5))[:, None, None]
-            to_ground = ends[0] + share * (ends[1] - ends[0])
-            maps.setdefault("slope", derivatives.slope_deg(relief_m, to_ground, self._baseline_m, self._spacing_m))
-            maps.setdefault("roughness", derivatives.roughness_m(relief_m, self._baseline_m, self._spacing_m))
+        if len(self._heads) < len(DERIVED_LAYERS):
+            maps = self._derive(maps["elevation"], block, around) | maps
         layers = {name: maps[name][block.within(around)] for name in self.names}
-        if missing.any():
+        if is_missing.any():
             for values in layers.values():
-                values[missing] = np.nan
+                values[is_missing] = np.nan
         return layers
+
+    def _derive(self, elevation_m: np.ndarray, block: Box, around: Box) -> dict[str, np.ndarray]:
+        # Float32 resolves only millimetres at Olympus Mons, and less once filters have summed it.
+        relief_m = elevation_m - elevation_m[around.height // 2, around.width // 2].round()
+        # The scale is found just inside the block's first and last rows, which are on the planet, and interpolated.
+        first_row = block.top + 0.25
+        last_row = block.bottom - 0.25
+        at_first, at_last = self._image.jacobian(block.centre[0], [first_row, last_row])
+        share = (around.centres()[1] - first_row) / (last_row - first_row)
+        to_ground = at_first + share[:, None, None] * (at_last - at_first)
+        return {
+            "slope": self._derivatives.slope_deg(relief_m, to_ground),
+            "roughness": self._derivatives.roughness_m(relief_m),
+        }
+
+    def _baseline_notes(self, options: Options) -> tuple[str, ...]:
+        baseline_m = self._derivatives.baseline_m
+        if options.baseline and options.baseline < 0.99 * baseline_m:
+            return (f"The baseline is {baseline_m:.3g} m, as it cannot be under two pixels.",)
+        return ()
+
+    def _describe(self, surface: Surface, spec: ModelSpec) -> Provenance:
+        sun = surface.typical_sun(self.box)
+        anchor = surface.anchor
+        return Provenance(
+            sun_azimuth_deg=round(sun.azimuth_deg, 1),
+            sun_grid_azimuth_deg=grid_azimuth_deg(sun.azimuth_deg, self._image.jacobian(*self.box.centre)),
+            sun_source=sun.azimuth_source,
+            incidence_deg=round(sun.incidence_deg, 1),
+            incidence_source=sun.incidence_source,
+            reference=anchor.name if anchor else NO_REFERENCE,
+            heights="absolute" if anchor else "relative",
+            datum=anchor.datum if anchor else "none",
+            baseline_m=2 * spec.pixel_size_m if self._heads else self._derivatives.baseline_m,
+            slope_source="the model's own heads" if self._heads else "derived from the elevation",
+            confidence_source="the model and the image" if "confidence" in spec.outputs else "the image alone",
+        )
+
+
+def _opencv_filter(values: np.ndarray, across: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """Many times faster than numpy's. Blocks come with a halo, so its rule for edges does not matter."""
+    return cv2.sepFilter2D(values, -1, across, down)

@@ -7,61 +7,82 @@ import numpy as np
 from marsdem.errors import MarsDEMError
 from marsdem.geo.box import Box
 from marsdem.geo.cells import CELL_PX
-from marsdem.geo.crs import MarsCrs, apply_transform
 from marsdem.geo.resample import resample, support
+from marsdem.options import GLOBAL_REFERENCES, NO_REFERENCE
+from marsdem.rasters.dem import Dem
+from marsdem.reference import remote
 from marsdem.reference.patch import ReferencePatch
-from marsdem.reference.remote import URLS, UnreachableError
 from marsdem.scene.grid import ModelGrid
 
 #: Projections are computed this many cells apart, and interpolated between.
 NODE_CELLS = 16
+#: An area's footprint and its coverage are judged on lattices of this many points a side.
+FOOTPRINT_POINTS = 17
+COVERAGE_POINTS = 33
+#: Less coverage than this is worth a note.
+FULL_COVERAGE = 0.995
 
 
 class Anchor:
-    """Gives the reference on cells of 8 model pixels."""
+    """Gives the reference on the cells of a model's grid.
 
-    def __init__(self, name: str, grid: ModelGrid, ground: MarsCrs, needed: Box) -> None:
-        """``needed`` is the part of the model's grid that will be asked for."""
-        self._grid, self._ground = grid, ground
-        # A file is read under the whole image, so that its voids are filled alike for every extent.
-        columns, rows = grid.to_image(*needed.lattice(17)) if name in URLS else grid.image.box.lattice(17)
-        self.patch = ReferencePatch(name, *self._lonlat(columns, rows))
-        self.name: str = self.patch.dem.name
-        self.datum = "MOLA areoid" if name in URLS else f"that of {self.patch.dem.label}"
+    Args:
+        name: ``mola``, ``hrsc`` or a file.
+        grid: The grid, of an image that has a CRS.
+        needed: The part of it that will be asked for.
+    """
 
-    def _lonlat(self, columns: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._ground.lonlat(*apply_transform(self._grid.image.transform, columns, rows))
+    def __init__(self, name: str, grid: ModelGrid, needed: Box) -> None:
+        self._grid = grid
+        self.is_global = name in GLOBAL_REFERENCES
+        if self.is_global:
+            columns, rows = grid.to_image(*needed.lattice(FOOTPRINT_POINTS))
+        else:  # A file is read under the whole image, so that its voids are filled alike for every extent.
+            columns, rows = grid.image.box.lattice(FOOTPRINT_POINTS)
+        self.patch = ReferencePatch(name, *grid.image.lonlat(columns, rows))
+        dem = self.patch.dem
+        if dem.name == grid.image.name:
+            raise MarsDEMError(f"The reference {dem.file_name} is the image itself: choose a DEM.")
+        if isinstance(dem, Dem) and dem.provenance and dem.provenance.is_relative:
+            raise MarsDEMError(f"The reference {dem.file_name} has only relative heights: choose an anchored DEM.")
+        self.name: str = dem.name
+        self.datum = remote.DATUM if self.is_global else f"that of {dem.file_name}"
 
     def positions(self, cells: Box) -> np.ndarray:
-        """Where cells lie in ``patch``."""
+        """Where a box of cells lies in ``patch``: its columns and rows (2, H, W)."""
         u, v = (axis / NODE_CELLS for axis in cells.centres())
         nodes = support(u, v)
         node_u, node_v = np.meshgrid(*(axis * NODE_CELLS * CELL_PX for axis in nodes.centres()))
-        at_nodes = self.patch.cells(*self._lonlat(*self._grid.to_image(node_u, node_v)))
+        at_nodes = self.patch.cells(*self._grid.image.lonlat(*self._grid.to_image(node_u, node_v)))
         # The interpolation's weights are float32, so it gets small numbers.
         origin = np.round(at_nodes[:, :1, :1])
-        return np.stack([resample(part, nodes, u, v) for part in at_nodes - origin]) + origin
+        return np.stack([resample(axis, nodes, u, v) for axis in at_nodes - origin]) + origin
 
-    def share_known(self, area: Box) -> float:
-        """How much of a box of the image the reference covers."""
-        return float(self.patch.is_known(self.patch.cells(*self._lonlat(*area.lattice(33)))).mean())
+    def heights_m(self, box: Box, stride: int) -> np.ndarray:
+        """The reference on a box of pixels that are each ``stride`` of the grid's."""
+        u, v = (axis * (stride / CELL_PX) for axis in box.centres())
+        cells = support(u, v)
+        return resample(self.patch.heights_m(self.positions(cells)).astype(np.float32), cells, u, v)
+
+    def coverage_notes(self, area: Box) -> tuple[str, ...]:
+        """What to say of a box of the image that the reference covers in part. Raises if it covers none."""
+        lon, lat = self._grid.image.lonlat(*area.lattice(COVERAGE_POINTS))
+        share = self.patch.is_known(self.patch.cells(lon, lat)).mean()
+        if not share:
+            raise self.patch.no_heights_error()
+        if share >= FULL_COVERAGE:
+            return ()
+        return (f"The reference covers {share:.0%} of the area: elsewhere it is extended, and confidence is low.",)
 
 
-def choose_anchor(choice: str | None, grid: ModelGrid, needed: Box, notes: list[str]) -> Anchor | None:
-    """The reference asked for, or by default MOLA where it can be had."""
-    ground = grid.image.crs
-    if choice is not None and choice.lower() in ("none", *URLS):
+def choose_anchor(choice: str | None, grid: ModelGrid, needed: Box) -> Anchor | None:
+    """The reference asked for, or by default MOLA. Only ``none``, or an image with no CRS, goes without."""
+    if choice and choice.lower() in (NO_REFERENCE, *GLOBAL_REFERENCES):
         choice = choice.lower()
-    if ground is None and choice not in (None, "none"):
+    if choice == NO_REFERENCE or (choice is None and grid.image.crs is None):
+        return None
+    if grid.image.crs is None:
         raise MarsDEMError(
-            f"{grid.image.label} has no CRS, so no reference can be placed on it: assign its Mars CRS, or use none."
+            f"{grid.image.file_name} has no CRS, so no reference can be placed on it: assign its Mars CRS, or use none."
         )
-    if ground is not None and choice != "none":
-        try:
-            return Anchor(choice or "mola", grid, ground, needed)
-        except UnreachableError as error:
-            if choice is not None:
-                raise
-            notes.append(str(error))
-    notes.append("Heights are relative: with no reference, the level and the longest wavelengths are unknown.")
-    return None
+    return Anchor(choice or GLOBAL_REFERENCES[0], grid, needed)

@@ -1,137 +1,150 @@
-"""The global DEMs, fetched a few rows at a time by range request and kept in a cache of bounded size."""
+"""The global DEMs, fetched a few rows at a time and kept in a cache of bounded size."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 import os
-import time
-from collections.abc import Callable
+import zipfile
 from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from osgeo import gdal
 
-from marsdem.errors import MarsDEMError, cause_of
-from marsdem.files import cache_folder, is_offline, publishing
+from marsdem.errors import ReferenceUnreachableError
+from marsdem.files import cache_folder, caching
+from marsdem.geo.affine import Transform
 from marsdem.geo.box import Box
-from marsdem.geo.crs import MarsCrs
-from marsdem.rasters.gdal_calls import configured
+from marsdem.geo.crs import MarsCrs, wkt_of
+from marsdem.geo.mars import HEIGHT_LIMIT_M
+from marsdem.reference.download import Download
 
 HOST = "https://planetarymaps.usgs.gov/mosaic/"
 URLS = {
     "mola": HOST + "Mars_MGS_MOLA_DEM_mosaic_global_463m.tif",
     "hrsc": HOST + "Mars/HRSC_MOLA_Blend/Mars_HRSC_MOLA_BlendDEM_Global_200mp_v2.tif",
 }
+DATUM = "MOLA areoid"
+#: The files are stored in one-row strips, so whole rows are the unit of download.
 CHUNK_ROWS = 16
 CACHE_LIMIT_MB = 1000
-ATTEMPTS = 3
-#: No further attempt starts after this long, so a dead network is reported within seconds.
-HEADER_PATIENCE_S, ROWS_PATIENCE_S = 4.0, 20.0
-HTTP_OPTIONS = {
-    "GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR",
-    "GDAL_HTTP_CONNECTTIMEOUT": "4",
-    "GDAL_HTTP_LOW_SPEED_TIME": "5",
-    "GDAL_HTTP_LOW_SPEED_LIMIT": "2000",
-    "GDAL_HTTP_TIMEOUT": "300",
-}
-Result = TypeVar("Result")
+#: A dead network is reported within seconds. Once it has answered, it gets longer.
+HEADER_PATIENCE_S = 4.0
+ROWS_PATIENCE_S = 20.0
+#: What a cache file raises when it is absent, damaged, or evicted by another run just now.
+CACHE_MISSES = (OSError, ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile)
 
 
-class UnreachableError(MarsDEMError):
-    """A global DEM is neither in the cache nor to be had."""
+@dataclass(frozen=True)
+class Header:
+    """What is kept of a global DEM besides its rows. ``version`` is that of ``Download``."""
+
+    transform: list[float]
+    width: int
+    height: int
+    wkt: str
+    nodata: float | None
+    scale: float
+    offset: float
+    version: dict[str, str]
+
+    @classmethod
+    def of(cls, dataset: gdal.Dataset) -> Header:
+        band = dataset.GetRasterBand(1)
+        crs = dataset.GetSpatialRef()
+        if crs is None:
+            raise RuntimeError("the reply has no CRS")
+        return cls(
+            transform=list(dataset.GetGeoTransform()),
+            width=dataset.RasterXSize,
+            height=dataset.RasterYSize,
+            wkt=wkt_of(crs),
+            nodata=band.GetNoDataValue(),
+            scale=band.GetScale() or 1.0,
+            offset=band.GetOffset() or 0.0,
+            version={},
+        )
+
+
+class FileChangedError(ReferenceUnreachableError):
+    """The server's file is no longer the one whose rows are cached. The cache has been told, so try again."""
 
 
 class RemoteDem:
-    """Reads like a ``Raster``. The files are stored in one-row strips, so whole rows are the unit of download."""
+    """``mola`` or ``hrsc``, read like a ``Dem``. Cached rows belong to one version of the file, and are never mixed."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.label = name, name.upper()
-        self._url = os.environ.get(f"MARSDEM_{self.label}_URL") or URLS[name]
-        self._prefix = f"{name}-{hashlib.sha256(self._url.encode()).hexdigest()[:12]}"
-        self._dataset: gdal.Dataset | None = None
-        path = cache_folder("references") / f"{self._prefix}.json"
-        if not path.exists():
-            with publishing(path) as draft:
-                draft.write_text(json.dumps(self._fetch(_header, HEADER_PATIENCE_S)))
-        header = json.loads(path.read_text())
-        self.transform, self.box = tuple(header["transform"]), Box(0, 0, *header["size"])
-        self.crs: MarsCrs | None = MarsCrs(header["wkt"], self.label)
-        self._nodata, self._scale, self._offset = header["values"]
+        self.name = name
+        self.file_name = name.upper()
+        url = os.environ.get(f"MARSDEM_{self.file_name}_URL") or URLS[name]
+        self._download = Download(url, self.file_name)
+        self._header_path = cache_folder("references") / f"{name}-{_digest(url)}.json"
+        self._header = self._load_header()
+        self.transform: Transform = tuple(self._header.transform)
+        self.box = Box(0, 0, self._header.width, self._header.height)
+        self.crs: MarsCrs | None = MarsCrs(self._header.wkt, self.file_name)
 
     def identity(self) -> list[object]:
-        return [self._url]
+        """Changes with the address, and with the file behind it."""
+        return [self._header_path.stem, _digest(repr(self._header))]
 
-    def _fetch(self, take: Callable[[gdal.Dataset], Result], patience_s: float) -> Result:
-        cause, start = "MARSDEM_OFFLINE is set", time.monotonic()
-        for attempt in range(0 if is_offline() else ATTEMPTS):
-            time.sleep(0.2 * attempt)
-            gdal.PushErrorHandler("CPLQuietErrorHandler")
-            try:
-                with configured({key: os.environ.get(key, value) for key, value in HTTP_OPTIONS.items()}):
-                    self._dataset = self._dataset or gdal.OpenEx(
-                        f"/vsicurl/{self._url}", gdal.OF_VERBOSE_ERROR, ["GTiff"]
-                    )
-                    return take(self._dataset)
-            except RuntimeError as error:
-                cause, self._dataset = cause_of(error), None
-                gdal.VSICurlClearCache()  # It remembers failures too.
-            finally:
-                gdal.PopErrorHandler()
-            if time.monotonic() - start > patience_s:
-                break
-        raise UnreachableError(
-            f"{self.label} could not be fetched ({cause}): check the network, or give a local DEM as the reference."
-        )
+    def read(self, box: Box) -> np.ndarray:
+        """Heights in metres (rows, columns), NaN where there are none."""
+        header = self._header
+        heights_m = np.full(box.shape, np.nan, np.float32)
+        for chunk in self.box.split(self.box.width, CHUNK_ROWS):
+            part = chunk & box
+            if part.area:
+                stored = self._rows(chunk)[part.within(chunk)]
+                values = stored * header.scale + header.offset
+                is_missing = (stored == header.nodata) | (np.abs(values) > HEIGHT_LIMIT_M)
+                heights_m[part.within(box)] = np.where(is_missing, np.nan, values)
+        return heights_m
+
+    def _load_header(self) -> Header:
+        with suppress(*CACHE_MISSES):
+            return Header(**json.loads(self._header_path.read_text()))
+        self._download.forget()
+        header = self._download.fetch(Header.of, HEADER_PATIENCE_S)
+        header = replace(header, version=dict(self._download.version))
+        with caching(self._header_path) as draft:
+            draft.write_text(json.dumps(asdict(header)))
+        return header
 
     def _rows(self, chunk: Box) -> np.ndarray:
-        path = cache_folder("references") / f"{self._prefix}-{chunk.top}.npy"
-        with suppress(OSError, ValueError, EOFError):  # Absent, or evicted by another run just now.
-            rows = np.load(path)
+        path = self._header_path.with_name(f"{self.name}-{_digest(repr(self.identity()))}-{chunk.top}.npz")
+        with suppress(*CACHE_MISSES), np.load(path) as cached:
+            rows = cached["rows"]  # The archive's checksum is verified as it is read.
             os.utime(path)
             return rows
-        # GDAL fails on a strip that arrives short, so only whole rows reach the cache.
-        rows = self._fetch(
-            lambda dataset: dataset.GetRasterBand(1).ReadAsArray(0, chunk.top, chunk.width, chunk.height),
-            ROWS_PATIENCE_S,
-        )
-        with publishing(path) as draft:
-            np.save(draft, rows)
+
+        def take(dataset: gdal.Dataset) -> tuple[Header, np.ndarray]:
+            # GDAL fails on a strip that arrives short, so only whole rows reach the cache.
+            return Header.of(dataset), dataset.GetRasterBand(1).ReadAsArray(0, chunk.top, chunk.width, chunk.height)
+
+        header, rows = self._download.fetch(take, ROWS_PATIENCE_S)
+        header = replace(header, version=self._header.version | self._download.version)
+        if repr(header) != repr(self._header):  # As text, since a nodata of NaN differs from itself.
+            self._header_path.unlink(missing_ok=True)
+            raise FileChangedError(f"{self.file_name} changed on the server while it was being read: try again.")
+        with caching(path) as draft:
+            np.savez(draft, rows=rows)
         _trim(path.parent)
         return rows
 
-    def read(self, box: Box) -> np.ndarray:
-        """Heights in metres, NaN where there are none."""
-        heights, inside = np.full(box.shape, np.nan, np.float32), box & self.box
-        for index in range(inside.top // CHUNK_ROWS, -(-inside.bottom // CHUNK_ROWS)) if inside.area else ():
-            chunk = Box(0, index * CHUNK_ROWS, self.box.width, (index + 1) * CHUNK_ROWS) & self.box
-            stored = self._rows(chunk)[(chunk & box).within(chunk)]
-            heights[(chunk & box).within(box)] = np.where(
-                stored == self._nodata, np.nan, stored * self._scale + self._offset
-            )
-        return heights
 
-
-def _header(dataset: gdal.Dataset) -> dict[str, object]:
-    band, crs = dataset.GetRasterBand(1), dataset.GetSpatialRef()
-    if crs is None:
-        raise RuntimeError("the reply has no CRS")
-    return {
-        "transform": dataset.GetGeoTransform(),
-        "size": [dataset.RasterXSize, dataset.RasterYSize],
-        "wkt": crs.ExportToWkt(["FORMAT=WKT2_2018"]),
-        "values": [band.GetNoDataValue(), band.GetScale() or 1.0, band.GetOffset() or 0.0],
-    }
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _trim(folder: Path) -> None:
     """Drop the rows used longest ago."""
-    room = float(os.environ.get("MARSDEM_CACHE_MB") or CACHE_LIMIT_MB) * 1e6
+    room_bytes = float(os.environ.get("MARSDEM_CACHE_MB") or CACHE_LIMIT_MB) * 1e6
     with suppress(OSError):  # Another run is trimming too.
-        files = [(path.stat(), path) for path in folder.glob("[!.]*.npy")]
-        for stat, path in sorted(files, key=lambda pair: -pair[0].st_mtime):
-            room -= stat.st_size
-            if room < 0:
+        stats = {path: path.stat() for path in folder.glob("[!.]*.np?")}
+        for path in sorted(stats, key=lambda path: -stats[path].st_mtime):
+            room_bytes -= stats[path].st_size
+            if room_bytes < 0:
                 path.unlink()

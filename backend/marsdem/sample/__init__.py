@@ -10,6 +10,8 @@ from marsdem.files import check_replaceable, publishing
 
 FILES = ("sample.tif", "sample_reference.tif")
 SAMPLE_IMAGE = Path(__file__).with_name(FILES[0])
+SAMPLE_AZIMUTH_DEG = 285.0
+SAMPLE_INCIDENCE_DEG = 56.0
 
 
 def write_sample(folder: str | os.PathLike[str]) -> tuple[Path, Path]:

@@ -1,144 +1,190 @@
-"""The image to predict from: its scale on the ground, its collar, and the mistakes that can be told from its header."""
+"""The image to predict from: its scale on the ground, and the mistakes that can be told before any work."""
 
 from __future__ import annotations
 
 import os
-import re
 from functools import cached_property
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 from osgeo import gdal
 
 from marsdem.errors import MarsDEMError
+from marsdem.geo.affine import step_matrix
 from marsdem.geo.box import Box
-from marsdem.geo.crs import apply_transform
+from marsdem.geo.crs import nearest_repeat
 from marsdem.geo.mars import CTX_PIXEL_M
+from marsdem.rasters.dem import DEM_WORDS, METRES_IN_UNIT
+from marsdem.rasters.label import PLANETARY_DRIVERS
 from marsdem.rasters.raster import Raster
 
+if TYPE_CHECKING:
+    from marsdem.scene.collar import Collar
+
 PIXEL_RANGE_M = (0.1, 60.0)
-#: Finer images are reduced to about ``CTX_PIXEL_M``.
+#: Finer images are averaged to pixels of at least ``REDUCED_PIXEL_M``, which is about CTX's scale.
 FINEST_KEPT_M = 3.2
-PLANETARY_DRIVERS = ("ISIS2", "ISIS3", "PDS", "PDS4", "VICAR")
-THUMBNAIL_PX = 1024
+REDUCED_PIXEL_M = 0.85 * CTX_PIXEL_M
+IMAGE_WORDS = {"ortho", "drg", "image"}
+HILLSHADE_WORDS = {"hillshade", "hillshaded", "shadedrelief"}
+#: Stored values that programs leave around an image. Black is looked for everywhere, the rest only from a corner.
+BLACK = 0
+OTHER_FILLS = (255, 65535, -9999, -32767, -32768, 32767)
+SAMPLE_PX = 128
+#: Heights give themselves away by lying far below zero, where no brightness is. Under the range lie fill values.
+HEIGHT_LIKE_RANGE = (-9000, -20)
 
 
 class Image(Raster):
-    """A raster known to be a usable image, on the grid that its layers will have."""
+    """A raster known to be a usable image, on the grid that its layers will have.
+
+    Args:
+        path: The file.
+        pixel_size_m: The ground size of a pixel, for an image with no CRS.
+
+    Attributes:
+        metres_per_unit: With no CRS, the ground length of one map unit.
+        pixel_size_source: With no CRS, where that length came from.
+        notes: What the user should know about how the image was read.
+    """
 
     def __init__(self, path: str | os.PathLike[str], pixel_size_m: float | None = None) -> None:
         super().__init__(path)
-        self.stem = Path(re.sub(r"\.gz$", "", self.label, flags=re.IGNORECASE)).stem
-        self.notes: list[str] = []
+        self._collars: dict[float, Collar] = {}
         self._check_kind()
-        self.metres_per_unit = None if self.crs else self._unit_length_m(pixel_size_m)
-        if self.crs and pixel_size_m:
-            self.notes.append("The pixel size comes from the image's CRS, not from --pixel-size.")
-        size_m = float(self.spacing_m.max())
-        if not np.isfinite(size_m):
-            raise MarsDEMError(f"{self.label} lies off the planet in its own CRS: assign its real CRS.")
-        if not PIXEL_RANGE_M[0] <= round(size_m, 3) <= PIXEL_RANGE_M[1]:
-            raise MarsDEMError(
-                f"{self.label} has pixels of {size_m:.3g} m, and {PIXEL_RANGE_M[0]:g} to {PIXEL_RANGE_M[1]:g} m are "
-                "supported: use a CTX or HiRISE image, or correct its CRS or --pixel-size."
-            )
-        if size_m < FINEST_KEPT_M:
-            self.reduce(0.85 * CTX_PIXEL_M / size_m)
-            self.notes.append(
-                f"Pixels of {size_m:.2g} m are averaged: the layers have {size_m * self.reduction:.2g} m pixels."
-            )
-
-    def _check_kind(self) -> None:
-        if self.crs is None and self.dataset.GetDriver().ShortName in PLANETARY_DRIVERS:
-            raise MarsDEMError(
-                f"{self.label} is not map-projected: calibrate and project it first, "
-                "in ISIS with mroctx2isis, spiceinit, ctxcal, ctxevenodd and cam2map."
-            )
-        band = self.dataset.GetRasterBand(1)
-        words = set(re.split(r"[^a-z]+", self.stem.lower()))
-        is_named_dem = bool(words & {"dem", "dtm", "dteec", "dteed", "megt"}) and not words & {"ortho", "drg", "image"}
-        has_height_unit = band.GetUnitType().lower() in ("m", "meter", "meters", "metre", "metres")
-        if self.dataset.GetMetadataItem("MARSDEM_LAYER"):
-            raise MarsDEMError(f"{self.label} is a layer that MarsDEM made: select the image itself.")
-        if band.DataType != gdal.GDT_Byte and (has_height_unit or is_named_dem):
-            raise MarsDEMError(
-                f"{self.label} is a DEM, going by its name or units: select an image, or rename it if it is one."
-            )
-        if words & {"hillshade", "hillshaded", "shadedrelief"}:
-            raise MarsDEMError(
-                f"{self.label} is a hillshade, going by its name: select an image, or rename it if it is one."
-            )
-
-    def _unit_length_m(self, pixel_size_m: float | None) -> float:
-        units = float(np.hypot(self.transform[2], self.transform[5]))
-        if pixel_size_m is None and self.has_transform:
-            if not PIXEL_RANGE_M[0] <= units <= PIXEL_RANGE_M[1]:
-                raise MarsDEMError(
-                    f"{self.label} has no CRS, and pixels of {units:.3g} units: assign a CRS or give --pixel-size."
-                )
-            if units != 1:  # Editors write 1 where they know nothing.
-                self.notes.append(
-                    f"The image has no CRS: its pixels are taken as {units:g} m, as its georeferencing states."
-                )
-                return 1.0
-        how = "as given" if pixel_size_m else "as for CTX (--pixel-size changes this)"
-        self.notes.append(f"The image has no CRS: its pixels are taken as {pixel_size_m or CTX_PIXEL_M:g} m, {how}.")
-        return (pixel_size_m or CTX_PIXEL_M) / units
+        self.metres_per_unit: float | None = None
+        self.pixel_size_source = ""
+        if self.crs is None:
+            self.metres_per_unit, self.pixel_size_source = self._unit_length(pixel_size_m)
+        file_pixel_m = max(self.spacing_m)
+        self._check_pixel_size(file_pixel_m)
+        if file_pixel_m < FINEST_KEPT_M:
+            self.reduce(REDUCED_PIXEL_M / file_pixel_m)
+        self.notes = self._notes(file_pixel_m, pixel_size_m)
 
     def jacobian(self, column: ArrayLike, row: ArrayLike) -> np.ndarray:
         """Matrices (..., 2, 2) from a step in (column, row) to metres (east, north). With no CRS, north is up."""
-        _, xc, xr, _, yc, yr = self.transform
         if self.crs:
-            return self.crs.jacobian(*apply_transform(self.transform, column, row)) @ np.array([[xc, xr], [yc, yr]])
-        sides = np.diag([np.hypot(xc, yc), -np.hypot(xr, yr)]) * self.metres_per_unit
-        return np.broadcast_to(sides, (*np.broadcast(column, row).shape, 2, 2))
+            return super().jacobian(column, row)
+        width, height = np.linalg.norm(step_matrix(self.transform), axis=0)
+        sides_m = np.diag([width, -height]) * self.metres_per_unit
+        return np.broadcast_to(sides_m, (*np.broadcast(column, row).shape, 2, 2))
 
     @property
-    def spacing_m(self) -> np.ndarray:
+    def spacing_m(self) -> tuple[float, float]:
         """The distance between pixels in a row, and between rows, at the centre."""
         matrix = self.jacobian(*self.box.centre)
-        across = np.hypot(*matrix[:, 0])
-        return np.array([across, abs(matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0]) / across])
+        across_m = float(np.hypot(*matrix[:, 0]))
+        area_m2 = abs(matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0])
+        return across_m, float(area_m2 / across_m)
+
+    @cached_property
+    def is_calibrated(self) -> bool:
+        """Whether the values are I/F. ISIS's calibration leaves a Radiometry group, but so does a stretched copy."""
+        if '"Radiometry"' not in self.label or not (self.band.is_float or self.band.scale != 1):
+            return False
+        sample = self._sample(self.box)
+        return not sample.size or bool(0 < np.median(sample) < 1)
 
     def area(self, bounds: tuple[float, float, float, float] | None) -> Box:
-        """The pixels within bounds given in the image's CRS."""
+        """The pixels within bounds (xmin, ymin, xmax, ymax) given in the image's CRS."""
         if bounds is None:
             return self.box
-        x, y = np.array(bounds[::2])[[0, 1, 1, 0]], np.array(bounds[1::2])[[0, 0, 1, 1]]
+        left, bottom, right, top = bounds
+        x = np.array([left, right, right, left], float)
+        y = np.array([bottom, bottom, top, top], float)
         if not self.has_transform and y.min() >= 0:  # Rows, where QGIS would give negative heights.
             y = -y
         if self.crs and self.crs.x_period:
-            middle = apply_transform(self.transform, *self.box.centre)[0]
-            x = x - np.round((x.mean() - middle) / self.crs.x_period) * self.crs.x_period
+            x += nearest_repeat(x.mean(), self.centre[0], self.crs.x_period) - x.mean()
         area = Box.around(*self.pixels_of(x, y)) & self.box
         if not area.area:
-            raise MarsDEMError(f"The area asked for is off {self.label}: give bounds on it, in its own CRS.")
+            raise MarsDEMError(f"The area asked for is off {self.file_name}: give bounds on it, in its own CRS.")
         return area
 
-    @cached_property
-    def _collar(self) -> np.ndarray:
-        """On a thumbnail, the black regions that run along the raster's edge."""
-        import cv2
-
-        shape = min(self._file_box.height, THUMBNAIL_PX), min(self._file_box.width, THUMBNAIL_PX)
-        is_black = _is_black(self._stored(self._file_box, shape)[0])
-        count, regions = cv2.connectedComponents(is_black.astype(np.uint8))
-        edges = regions[0], regions[-1], regions[:, 0], regions[:, -1]
-        is_collar = np.any([np.bincount(edge, minlength=count) > max(3, len(edge) / 10) for edge in edges], 0)
-        is_collar[0] = False
-        # A collar's thin tips vanish from a thumbnail.
-        return cv2.dilate(is_collar[regions].astype(np.uint8), np.ones((25, 25), np.uint8)) > 0
-
-    def _blank_margins(self, values: np.ndarray, box: Box) -> None:
-        if (is_black := _is_black(values)).any():
-            spans = (box.top, box.bottom), (box.left, box.right)
-            rows, columns = (
-                (np.linspace(*span, count, endpoint=False) * (small / large)).astype(int)
-                for span, count, small, large in zip(spans, values.shape, self._collar.shape, self._file_box.shape)
+    def check_values(self, area: Box) -> None:
+        """Refuse a DEM that neither its name nor its unit gave away."""
+        sample = self._sample(area)
+        if sample.size and HEIGHT_LIKE_RANGE[0] < sample.min() and sample.max() < HEIGHT_LIKE_RANGE[1]:
+            raise MarsDEMError(
+                f"{self.file_name} is a DEM, going by its values: select an image, and give the DEM as the reference."
             )
-            values[is_black & self._collar[rows][:, columns]] = np.nan
 
+    def _sample(self, area: Box) -> np.ndarray:
+        values = self.read(area.middle().grown(SAMPLE_PX // 2) & self.box)
+        return values[np.isfinite(values)]
 
-def _is_black(values: np.ndarray) -> np.ndarray:
-    return (values == 0) | (values == -32768)
+    def _check_kind(self) -> None:
+        name = self.file_name
+        if self.crs is None and self.dataset.GetDriver().ShortName in PLANETARY_DRIVERS:
+            raise MarsDEMError(
+                f"{name} is not map-projected: calibrate and project it first, "
+                "in ISIS with mroctx2isis, spiceinit, ctxcal, ctxevenodd and cam2map."
+            )
+        if self.provenance and self.provenance.layer:
+            raise MarsDEMError(f"{name} is a layer that MarsDEM made: select the image itself.")
+        is_named_dem = bool(self.name_words & DEM_WORDS) and not self.name_words & IMAGE_WORDS
+        if self.band.data_type != gdal.GDT_Byte and (self.band.unit in METRES_IN_UNIT or is_named_dem):
+            raise MarsDEMError(
+                f"{name} is a DEM, going by its name or units: select an image, or rename it if it is one."
+            )
+        if self.name_words & HILLSHADE_WORDS:
+            raise MarsDEMError(f"{name} is a hillshade, going by its name: select an image, or rename it if it is one.")
+
+    def _check_pixel_size(self, pixel_m: float) -> None:
+        finest_m, coarsest_m = PIXEL_RANGE_M
+        if not np.isfinite(pixel_m):
+            raise MarsDEMError(f"{self.file_name} lies off the planet in its own CRS: assign its real CRS.")
+        if not finest_m <= round(pixel_m, 3) <= coarsest_m:
+            raise MarsDEMError(
+                f"{self.file_name} has pixels of {pixel_m:.3g} m, and {finest_m:g} to {coarsest_m:g} m are "
+                "supported: use a CTX or HiRISE image, or correct its CRS or --pixel-size."
+            )
+
+    def _unit_length(self, pixel_size_m: float | None) -> tuple[float, str]:
+        """The metres in one map unit of an image with no CRS, and how that is known."""
+        units = float(np.hypot(self.transform[2], self.transform[5]))
+        if pixel_size_m:
+            return pixel_size_m / units, "as given"
+        if self.has_transform and not PIXEL_RANGE_M[0] <= units <= PIXEL_RANGE_M[1]:
+            raise MarsDEMError(
+                f"{self.file_name} has no CRS, and pixels of {units:.3g} units: assign a CRS or give --pixel-size."
+            )
+        if self.has_transform and units != 1:  # Editors write 1 where they know nothing.
+            return 1.0, "as its georeferencing states"
+        return CTX_PIXEL_M / units, "as is usual for CTX"
+
+    def _notes(self, file_pixel_m: float, given_pixel_m: float | None) -> tuple[str, ...]:
+        notes = []
+        if self.crs is None:
+            advice = "" if given_pixel_m else " --pixel-size changes this."
+            notes.append(
+                f"The image has no CRS: its pixels are taken as {file_pixel_m:g} m, {self.pixel_size_source}.{advice}"
+            )
+        elif given_pixel_m:
+            notes.append("The pixel size comes from the image's CRS, not from --pixel-size.")
+        if self.reduction > 1:
+            layer_pixel_m = file_pixel_m * self.reduction
+            notes.append(f"Pixels of {file_pixel_m:.2g} m are averaged: the layers have {layer_pixel_m:.2g} m pixels.")
+        return tuple(notes)
+
+    @cached_property
+    def _fills(self) -> set[float]:
+        """The stored values that may form a collar. Finding one reads the whole file, so glare must not ask for it."""
+        whole = self._file_box
+        corners = [Box(x, y, x + 1, y + 1) for x in (0, whole.right - 1) for y in (0, whole.bottom - 1)]
+        values = {self._read_stored(corner, (1, 1)).item() for corner in corners}
+        return {BLACK, *values.intersection(OTHER_FILLS)}
+
+    def _blank_undeclared_fill(self, stored: np.ndarray, file_box: Box) -> None:
+        from marsdem.scene.collar import Collar  # It needs OpenCV, and QGIS opens images for their headers alone.
+
+        for fill in self._fills:
+            is_fill = stored == fill
+            if is_fill.any():
+                if fill not in self._collars:
+                    self._collars[fill] = Collar(fill, self._file_box, self._read_stored)
+                stored[is_fill & self._collars[fill].covers(file_box, stored.shape)] = np.nan
+        if self.band.is_float:
+            stored[stored <= HEIGHT_LIKE_RANGE[0]] = np.nan  # No brightness is this low, so it is a fill.

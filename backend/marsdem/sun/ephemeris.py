@@ -3,25 +3,14 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
 
-# Medians over 2,702 CTX products: MRO always passes in mid-afternoon.
-TYPICAL_AZIMUTH_DEG = 270.0
-TYPICAL_INCIDENCE_DEG = 49.0
+from marsdem.sun.position import Sun
+
 PRODUCT_ID = re.compile(r"[A-Z]\d\d_(\d{6})_(\d{4})_X[A-Z]_\d\d[NS]\d{3}W", re.IGNORECASE)
 J2000 = datetime(2000, 1, 1, 12)
-
-
-@dataclass(frozen=True)
-class Sun:
-    """Azimuth clockwise from north, incidence from the vertical, and where they came from."""
-
-    azimuth_deg: float
-    incidence_deg: float
-    source: str
 
 
 def _sun(days: float, local_hours: float, latitude_deg: float, source: str) -> Sun:
@@ -34,7 +23,7 @@ def _sun(days: float, local_hours: float, latitude_deg: float, source: str) -> S
     up = np.sin(latitude) * np.sin(declination) + np.cos(latitude) * np.cos(declination) * np.cos(hour)
     north = np.cos(latitude) * np.sin(declination) - np.sin(latitude) * np.cos(declination) * np.cos(hour)
     east = -np.cos(declination) * np.sin(hour)
-    return Sun(float(np.degrees(np.arctan2(east, north)) % 360), float(np.degrees(np.arccos(up))), source)
+    return Sun(float(np.degrees(np.arctan2(east, north)) % 360), float(np.degrees(np.arccos(up))), source, source)
 
 
 def sun_from_time(utc: datetime, longitude_deg: float, latitude_deg: float) -> Sun:

@@ -1,57 +1,48 @@
-"""What an image's label and name say about how it was taken."""
+"""What an image's tags, label and name say of its sun."""
 
 from __future__ import annotations
 
 import re
 from datetime import datetime, timedelta
 
-from marsdem.geo.crs import apply_transform
 from marsdem.scene.image import Image
-from marsdem.sun.ephemeris import TYPICAL_INCIDENCE_DEG, Sun, sun_from_product_id, sun_from_time
+from marsdem.sun.ephemeris import sun_from_product_id, sun_from_time
+from marsdem.sun.position import Sun
 
+#: In any label's spelling. The date is a month and a day, or a day of the year.
 START_TIME = re.compile(
     r"start_?(?:date_?)?time\W{1,12}(?:value\W+)?(\d{4})-(?:(\d\d)-(\d\d)|(\d{3}))T(\d\d):(\d\d):(\d\d)", re.IGNORECASE
 )
+TAGS = "the image's tags"
 
 
-def label_text(image: Image) -> str:
-    """The ISIS, PDS, VICAR and plain metadata as one text."""
-    parts = [f"{key}={value}" for key, value in image.dataset.GetMetadata().items()]
-    for domain in ("json:ISIS3", "json:PDS", "json:VICAR", "xml:PDS4"):
-        parts += image.dataset.GetMetadata_List(domain) or ()
-    return "\n".join(parts)
+def recorded_sun(image: Image) -> Sun | None:
+    """The best sun on record."""
+    suns = _from_tags(image), _from_start_time(image), sun_from_product_id(f"{image.file_name} {image.label}")
+    return next((sun for sun in suns if sun and sun.is_up), None)
 
 
-def is_calibrated(image: Image) -> bool:
-    """Whether the values are proportional to radiance: ISIS's calibration leaves a Radiometry group."""
-    return '"Radiometry"' in label_text(image) and image.dataset.GetRasterBand(1).DataType > 1
-
-
-def _sun_from_tags(image: Image) -> Sun | None:
+def _from_tags(image: Image) -> Sun | None:
     tags = image.dataset.GetMetadata()
     try:
-        return Sun(
-            float(tags["SUN_AZIMUTH"]) % 360, float(tags.get("INCIDENCE", TYPICAL_INCIDENCE_DEG)), "the image's tags"
-        )
+        azimuth_deg = float(tags["SUN_AZIMUTH"]) % 360
+        if "INCIDENCE" in tags:
+            return Sun(azimuth_deg, float(tags["INCIDENCE"]), TAGS, TAGS)
+        return Sun.from_azimuth(azimuth_deg, TAGS)
     except (KeyError, ValueError):
         return None
 
 
-def _sun_from_start_time(image: Image, text: str) -> Sun | None:
-    # A mosaic keeps the time of one of its images only.
-    if image.crs is None or (match := START_TIME.search(text)) is None or '"Mosaic"' in text:
+def _from_start_time(image: Image) -> Sun | None:
+    match = START_TIME.search(image.label)
+    is_mosaic = '"Mosaic"' in image.label  # It keeps the time of one of its images only.
+    if image.crs is None or match is None or is_mosaic:
         return None
     year, month, day, day_of_year, hours, minutes, seconds = (int(part or 0) for part in match.groups())
+    elapsed = timedelta(days=(day or day_of_year) - 1, hours=hours, minutes=minutes, seconds=seconds)
     try:
-        utc = datetime(year, month or 1, 1) + timedelta((day or day_of_year) - 1, 3600 * hours + 60 * minutes + seconds)
+        utc = datetime(year, month or 1, 1) + elapsed
     except ValueError:
         return None
-    longitude, latitude = image.crs.lonlat(*apply_transform(image.transform, *image.box.centre))
-    return sun_from_time(utc, float(longitude), float(latitude))
-
-
-def recorded_sun(image: Image) -> Sun | None:
-    """The best sun on record. One that would be below the horizon shows that its record is wrong."""
-    text = label_text(image)
-    suns = _sun_from_tags(image), _sun_from_start_time(image, text), sun_from_product_id(f"{image.label} {text}")
-    return next((sun for sun in suns if sun and sun.azimuth_deg >= 0 and 0 < sun.incidence_deg < 90), None)
+    longitude_deg, latitude_deg = image.lonlat(*image.box.centre)
+    return sun_from_time(utc, float(longitude_deg), float(latitude_deg))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -12,65 +13,101 @@ from osgeo import gdal, ogr
 from marsdem.errors import MarsDEMError
 from marsdem.geo.box import Box
 from marsdem.geo.cells import CELL_PX
-from marsdem.geo.crs import MarsCrs
-from marsdem.rasters.locations import gdal_name
+from marsdem.geo.crs import MarsCrs, is_same_crs, wkt_of
+from marsdem.rasters import locations
 from marsdem.scene.grid import ModelGrid
 from marsdem.scene.image import Image
-from marsdem.sun.ephemeris import Sun, sun_from_product_id
+from marsdem.sun.ephemeris import sun_from_product_id
+from marsdem.sun.position import Sun
 
 #: A source with less of a window than this is lit like its neighbours, which saves a run of the model.
 SMALLEST_SHARE = 0.02
+#: Sources fade into each other over about this distance.
+FADE_SIGMA_CELLS = 3
+#: Ground under no outline goes to the commonest sun, through a weight too small to matter elsewhere.
+FALLBACK_WEIGHT = 1e-4
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """One source image. ``rings`` are its outlines (n, 2) on the model's grid, and ``box`` holds them."""
+
+    sun: Sun
+    box: Box
+    rings: list[np.ndarray]
 
 
 def seam_map_beside(image: Image) -> str | None:
     """``X_SeamMap.shp`` for ``X_Mosaic.tif``, in the same folder or zip."""
-    folder, tile = image.name[: -len(image.label)], re.sub(r"_mosaic$", "", image.stem.lower())
-    return next((folder + name for name in gdal.ReadDir(folder) or () if name.lower() == f"{tile}_seammap.shp"), None)
-
-
-def _rings(geometry: ogr.Geometry) -> list[np.ndarray]:
-    if geometry.GetGeometryCount():
-        return [ring for part in geometry for ring in _rings(part)]
-    return [np.array(geometry.GetPoints())[:, :2]] if geometry.GetPointCount() > 2 else []
+    tile = re.sub(r"_mosaic$", "", image.stem, flags=re.IGNORECASE)
+    return locations.sibling(image.name, f"{tile}_SeamMap.shp")
 
 
 class SeamMap:
-    """Source images as outlines on the model's grid. Their IDs give the sun, as SB_SLR_AZ is no compass bearing."""
+    """Source images as outlines on the model's grid. Their IDs give the sun, as SB_SLR_AZ is no compass bearing.
+
+    Attributes:
+        digest: Changes when an outline or a sun does.
+    """
 
     def __init__(self, path: str, grid: ModelGrid) -> None:
-        image, self.name = grid.image, Path(path).name
-        try:
-            dataset = gdal.OpenEx(gdal_name(path), gdal.OF_VECTOR)
-            layer = dataset.GetLayer(0)
-            features = [
-                (sun_from_product_id(str(f["PRODUCT_ID"])), f.geometry() and _rings(f.geometry())) for f in layer
-            ]
-        except (RuntimeError, KeyError, AttributeError) as error:
-            raise MarsDEMError(
-                f"{self.name} is no seam map: give the polygons that have a PRODUCT_ID field."
-            ) from error
-        crs = layer.GetSpatialRef()
-        own = MarsCrs(crs.ExportToWkt(["FORMAT=WKT2_2018"]), self.name) if crs else None
-        self._sources: list[tuple[Sun, Box, list[np.ndarray]]] = []
-        for sun, rings in features:
-            if sun and rings and sun.incidence_deg < 90:
-                x, y = np.concatenate(rings).T
-                if own and image.crs and not crs.IsSame(image.dataset.GetSpatialRef()):
-                    x, y = image.crs.xy(*own.lonlat(x, y), near_x=image.transform[0])
-                u, v = grid.from_image(*image.pixels_of(x, y))
-                outlines = np.split(np.c_[u, v], np.cumsum([len(ring) for ring in rings])[:-1])
-                self._sources.append((sun, Box.around(u, v), outlines))
+        name = locations.gdal_name(path)
+        file_name = locations.file_name_of(name)
+        wkt, sources = _read_sources(name, file_name)
+        image = grid.image
+        is_elsewhere = wkt and image.wkt and not is_same_crs(wkt, image.wkt)
+        own_crs = MarsCrs(wkt, file_name) if is_elsewhere else None
+        origin = f"seam map {file_name}, for each source image"
+        digest = hashlib.sha256()
+        self._footprints = []
+        for product_id, rings in sources:
+            sun = sun_from_product_id(product_id)
+            if not (sun and sun.is_up and rings):
+                continue
+            x, y = np.concatenate(rings).T
+            if own_crs and image.crs:
+                x, y = image.crs.xy(*own_crs.lonlat(x, y), near=image.centre)
+            u, v = grid.from_image(*image.pixels_of(x, y))
+            points = np.stack([u, v], 1)
+            ring_starts = np.cumsum([len(ring) for ring in rings])[:-1]
+            sun = replace(sun, azimuth_source=origin, incidence_source=origin)
+            self._footprints.append(Footprint(sun, Box.around(u, v), np.split(points, ring_starts)))
+            digest.update(product_id.encode() + points.tobytes())
+        self.digest = digest.hexdigest()
 
-    def suns(self, window: Box) -> list[tuple[Sun, np.ndarray]]:
-        """The suns in a window, the commonest first, each with its share of every cell of 8 pixels."""
+    def shares(self, window: Box) -> dict[Sun, np.ndarray]:
+        """The suns in a window, the commonest first, each with its share of every cell."""
         masks: dict[Sun, np.ndarray] = {}
-        for sun, extent, outlines in self._sources:
-            if (extent & window).area:
-                mask = masks.setdefault(sun, np.zeros(window.coarser(CELL_PX).shape, np.float32))
-                corners = [((ring - (window.left, window.top)) / CELL_PX).astype(np.int32) for ring in outlines]
-                cv2.fillPoly(mask, corners, 1.0)
-        ranked = sorted(
-            (sun for sun in masks if masks[sun].mean() > SMALLEST_SHARE), key=lambda sun: -masks[sun].mean()
-        )
-        shares = [cv2.GaussianBlur(masks[sun], (0, 0), 3) + 1e-4 * (sun == ranked[0]) for sun in ranked]
-        return [(sun, share / sum(shares)) for sun, share in zip(ranked, shares)]
+        corner = window.left, window.top
+        for footprint in self._footprints:
+            if (footprint.box & window).area:
+                mask = masks.setdefault(footprint.sun, np.zeros(window.coarser(CELL_PX).shape, np.float32))
+                cv2.fillPoly(mask, [((ring - corner) / CELL_PX).astype(np.int32) for ring in footprint.rings], 1.0)
+        suns = [sun for sun, mask in masks.items() if mask.mean() > SMALLEST_SHARE]
+        suns.sort(key=lambda sun: -masks[sun].mean())
+        weights = [cv2.GaussianBlur(masks[sun], (0, 0), FADE_SIGMA_CELLS) for sun in suns]
+        if weights:
+            weights[0] += FALLBACK_WEIGHT
+        total = sum(weights)
+        return {sun: weight / total for sun, weight in zip(suns, weights)}
+
+
+def _read_sources(name: str, file_name: str) -> tuple[str, list[tuple[str, list[np.ndarray]]]]:
+    """The file's CRS, and each feature's product ID and rings."""
+    locations.check_is_local(name)
+    try:
+        dataset = gdal.OpenEx(name, gdal.OF_VECTOR)
+        layer = dataset.GetLayer(0)
+        sources = [(str(feature["PRODUCT_ID"]), _rings(feature.geometry())) for feature in layer]
+    except (RuntimeError, KeyError, AttributeError) as error:
+        raise MarsDEMError(f"{file_name} is no seam map: give the polygons that have a PRODUCT_ID field.") from error
+    crs = layer.GetSpatialRef()
+    return wkt_of(crs) if crs else "", sources
+
+
+def _rings(geometry: ogr.Geometry | None) -> list[np.ndarray]:
+    if geometry is None:
+        return []
+    if geometry.GetGeometryCount():
+        return [ring for part in geometry for ring in _rings(part)]
+    return [np.array(geometry.GetPoints())[:, :2]] if geometry.GetPointCount() > 2 else []

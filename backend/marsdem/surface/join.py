@@ -1,7 +1,7 @@
 """The whole surface of an image, computed where it is asked for.
 
 Windows are cross-faded, which alone would turn their differences in level into ramps. A screened Poisson solve takes
-those ramps out again: the result has the windows' own slopes, and returns to their own heights over ``reach``.
+those ramps out again: the result has the windows' own slopes, and returns to their own heights over a distance.
 Both lattices are fixed to the image, so any two requests agree wherever they overlap.
 """
 
@@ -12,110 +12,153 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from marsdem.geo import poisson
 from marsdem.geo.box import Box
 from marsdem.geo.resample import resample, support
+from marsdem.models.kinds import MapKind
 from marsdem.models.runtime.model import Model
 from marsdem.options import Options
 from marsdem.reference.anchor import choose_anchor
 from marsdem.scene.grid import ModelGrid
 from marsdem.scene.image import Image
-from marsdem.sun.ephemeris import Sun
-from marsdem.surface import poisson
-from marsdem.surface.lattice import Axis, Key, Lattice, Mosaic, Tile
-from marsdem.surface.windows import WindowRunner, reference_on
+from marsdem.sun.lighting import Lighting
+from marsdem.sun.position import Sun
+from marsdem.surface.lattice import Axis, Key, Lattice
+from marsdem.surface.tile_sum import TileMaps, TileSum
+from marsdem.surface.windows import RESIDUAL, WindowPredictor
 
 #: Real MOLA resolves wavelengths from about five cells; a blur of this many cells passes half at that length.
 CROSSOVER_SIGMA_CELLS = 0.95
-#: Integrated gradients are pulled toward flat over this length when there is no reference.
-DAMPING_SIGMA_PX = 200
+#: A wider blur would feel the edge of a solve's halo.
+WIDEST_CROSSOVER_PX = 256
 SMALLEST_WINDOW_PX = 64
-JOIN_CORE_PX = 768
-JOIN_FADE_PX = 64
+#: Each solve answers for a core of this side, and fades into the next.
+SOLVE_CORE_PX = 768
+SOLVE_FADE_PX = 64
+#: Interpolating twice reaches this many of a solve's cells.
+INTERPOLATION_CELLS = 4
 
 
 class Surface:
-    """Elevation, confidence and the model's other maps on the image's grid."""
+    """Elevation, confidence and the model's other maps on the image's grid.
 
-    def __init__(self, image: Image, model: Model, options: Options, needed: Box, notes: list[str]) -> None:
-        """``needed`` bounds the pixels that will be asked for, and so the rows of a global DEM to fetch."""
-        self.image, self._spec = image, model.spec
-        spec, self.grid = model.spec, ModelGrid(image, model.spec.pixel_size_m, model.spec.pixel_range_m)
-        self.grid.check(needed & image.box)
-        # Detail is already short in wavelength; whole heights differ far more between windows.
-        self._is_detail = "detail" in spec.outputs
-        self._reach_px, halo_px = (72, 256) if self._is_detail else (200, 512)
-        self._step = 8 if self._is_detail else max(2, spec.stride)
-        is_fixed = spec.normalisation == "patch"
-        multiple = self._step if is_fixed else 16
-        axes = [
-            Axis(max(n, SMALLEST_WINDOW_PX), spec.tile_px, spec.overlap_px, multiple, is_fixed)
-            for n in self.grid.box.shape[::-1]
+    Args:
+        image: The image.
+        model: The model, and ``kind`` its kind.
+        options: The choice of reference and sun.
+        needed: The image's pixels that will be asked for, which bound the rows of a global DEM to fetch.
+    """
+
+    def __init__(self, image: Image, model: Model, kind: MapKind, options: Options, needed: Box) -> None:
+        self.image = image
+        self._stride = model.spec.stride
+        self._joining = kind.joining
+        self._grid = ModelGrid(image, model.spec.pixel_size_m, model.spec.pixel_range_m)
+        self._grid.check(needed & image.box)
+        window_axes = [
+            Axis(
+                max(length, SMALLEST_WINDOW_PX),
+                model.spec.tile_px,
+                model.spec.overlap_px,
+                kind.windowing.multiple_px,
+                kind.windowing.is_fixed,
+            )
+            for length in (self._grid.box.width, self._grid.box.height)
         ]
-        self._windows = Mosaic(Lattice(*axes), self._compute_windows, model.batch)
-        overlap = 2 * halo_px + JOIN_FADE_PX
-        joins = (Axis(axis.length, JOIN_CORE_PX + overlap, overlap, self._step, margin=halo_px) for axis in axes)
-        self._joins = Mosaic(Lattice(*joins), self._compute_joins)
-        self.anchor = choose_anchor(options.reference, self.grid, self._inference_box(needed), notes)
-        self._runner = WindowRunner(self.grid, model, self.anchor, options)
-        self._pull_sigma_px = DAMPING_SIGMA_PX if "gradients" in spec.outputs else 0.0
-        if self.anchor and not self._is_detail:
-            self._pull_sigma_px = min(CROSSOVER_SIGMA_CELLS * self.anchor.patch.cell_m / self.grid.pixel_size_m, 256)
+        halo_px = kind.joining.halo_px
+        overlap_px = 2 * halo_px + SOLVE_FADE_PX
+        solve_axes = [
+            Axis(axis.length, SOLVE_CORE_PX + overlap_px, overlap_px, kind.joining.step_px, margin=halo_px)
+            for axis in window_axes
+        ]
+        self._windows = TileSum(Lattice(*window_axes), self._compute_windows, model.batch)
+        self._solves = TileSum(Lattice(*solve_axes), self._compute_solves)
+        self._shown = self._windows.lattice.reach(self._solved_box(needed))
+        self.anchor = choose_anchor(options.reference, self._grid, self._shown)
+        self._lighting = Lighting(self._grid, options)
+        is_calibrated = options.calibrated or image.is_calibrated
+        self._predictor = WindowPredictor(self._grid, model, kind, self.anchor, self._lighting, is_calibrated)
 
-    def _joined_box(self, box: Box) -> Box:
-        return self._joins.lattice.reach(self.grid.cover(box).grown(4 * self._step))
+    def identity(self) -> list[object]:
+        """Every file that the heights depend on."""
+        return [self.image.identity(), self.anchor and self.anchor.patch.dem.identity(), self._lighting.identity()]
 
-    def _inference_box(self, box: Box) -> Box:
-        return self._windows.lattice.reach(self._joined_box(box))
+    def check_readable(self) -> None:
+        """Read all the pixels that will be needed, so that a damaged file raises now."""
+        lattice = self._windows.lattice
+        for key in lattice.touching(self._shown):
+            self._grid.read(lattice.tile(key) & self._shown)
 
     def keep_in_memory(self, box: Box) -> None:
-        """Hold as many tiles as a box of this size needs."""
-        self._windows.capacity = len(self._windows.lattice.touching(self._joined_box(box)))
-        self._joins.capacity = len(self._joins.lattice.touching(self.grid.cover(box).grown(JOIN_CORE_PX // 2)))
+        """Hold as many tiles as a box of the image needs, if it is of this size."""
+        self._windows.capacity = len(self._windows.lattice.touching(self._solved_box(box)))
+        self._solves.capacity = len(self._solves.lattice.touching(self._grid.cover(box).grown(SOLVE_CORE_PX // 2)))
 
     def typical_sun(self, box: Box) -> Sun:
-        """The sun of the window nearest the middle of a box."""
-        lattice, (u, v) = self._windows.lattice, self.grid.cover(box).centre
-        key = lattice.touching(Box(int(u), int(v), int(u) + 1, int(v) + 1))[0]
-        return self._runner.sun(lattice.tile(key))
-
-    def _compute_windows(self, keys: Sequence[Key]) -> list[Tile]:
-        lattice, tiles = self._windows.lattice, []
-        for key, maps in zip(keys, self._runner.run([lattice.tile(key) for key in keys])):
-            if maps is not None:
-                weights, coarse_weights = lattice.weights(key, self._spec.stride), lattice.weights(key, self._step)
-                heights = cv2.resize(maps["residual"], coarse_weights.shape[::-1], interpolation=cv2.INTER_AREA)
-                maps = {name: values * weights for name, values in maps.items()}
-                # The slope that fading adds is the height times the weight's slope.
-                across = (heights[:, 1:] + heights[:, :-1]) * np.diff(coarse_weights, axis=1)
-                down = (heights[1:] + heights[:-1]) * np.diff(coarse_weights, axis=0)
-                maps["ramps"] = poisson.divergence(across, down) / 2
-            tiles.append(maps)
-        return tiles
-
-    def _compute_joins(self, keys: Sequence[Key]) -> list[Tile]:
-        (key,), lattice, step, stride = keys, self._joins.lattice, self._step, self._spec.stride
-        cells = lattice.tile(key).coarser(step)
-        correction = -poisson.solve(self._windows.read("ramps", cells, step), self._reach_px / step)
-        if self._pull_sigma_px:
-            residual = self._windows.read("residual", cells.finer(step // stride), stride)
-            joined = cv2.resize(residual, cells.shape[::-1], interpolation=cv2.INTER_AREA) + correction
-            correction -= poisson.low_pass(joined, self._pull_sigma_px / step)
-        return [{"correction": correction * lattice.weights(key, step)}]
+        """The sun of the window nearest the middle of a box of the image."""
+        lattice = self._windows.lattice
+        key = lattice.touching(self._grid.cover(box).middle())[0]
+        return self._lighting.fixed_sun or self._predictor.window(lattice.tile(key)).lights[0].sun
 
     def maps(self, box: Box, names: Sequence[str]) -> dict[str, np.ndarray]:
-        """``elevation`` and other maps on a box of the image, which may overhang it a little."""
-        self._windows.fetch(self._joined_box(box))
-        stride = self._spec.stride
-        u, v = (axis / stride for axis in self.grid.positions(box))
+        """``elevation`` (m) and other maps on a box of the image, which may overhang it a little."""
+        self._windows.fetch(self._solved_box(box))  # All at once, so that threads share the work.
+        u, v = (axis / self._stride for axis in self._grid.positions(box))
         source = support(u, v)
         maps = {}
         for name in names:
-            values = self._windows.read("residual" if name == "elevation" else name, source, stride)
-            if name == "elevation":
-                at = [axis * (stride / self._step) for axis in source.centres()]
-                cells = support(*at)
-                values += resample(self._joins.read("correction", cells, self._step), cells, *at)
-                if self.anchor:
-                    values += reference_on(self.anchor, source, stride)
+            values = self._elevation(source) if name == "elevation" else self._windows.read(name, source, self._stride)
             maps[name] = resample(values, source, u, v)
         return maps
+
+    def _elevation(self, box: Box) -> np.ndarray:
+        """On a box of the model's output pixels."""
+        step_px = self._joining.step_px
+        elevation_m = self._windows.read(RESIDUAL, box, self._stride)
+        columns, rows = (axis * (self._stride / step_px) for axis in box.centres())
+        cells = support(columns, rows)
+        elevation_m += resample(self._solves.read("correction", cells, step_px), cells, columns, rows)
+        if self.anchor:
+            elevation_m += self.anchor.heights_m(box, self._stride)
+        return elevation_m
+
+    def _solved_box(self, box: Box) -> Box:
+        """The pixels of the solves that a box of the image needs."""
+        return self._solves.lattice.reach(self._grid.cover(box).grown(INTERPOLATION_CELLS * self._joining.step_px))
+
+    def _high_pass_sigma_px(self) -> float:
+        """The model's relief wider than this blur is removed: for the reference to supply, or as mere drift."""
+        if self.anchor is None or self._joining.is_above_reference:
+            return self._joining.damping_sigma_px
+        return min(CROSSOVER_SIGMA_CELLS * self.anchor.patch.cell_m / self._grid.pixel_size_m, WIDEST_CROSSOVER_PX)
+
+    def _compute_windows(self, keys: Sequence[Key]) -> list[TileMaps]:
+        predictions = self._predictor.run([self._windows.lattice.tile(key) for key in keys])
+        return [maps and self._weighted(key, maps) for key, maps in zip(keys, predictions)]
+
+    def _weighted(self, key: Key, maps: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """A window's maps times its weight, with the Laplacian of the ramps that this adds."""
+        lattice = self._windows.lattice
+        weights = lattice.weights(key, self._stride)
+        cell_weights = lattice.weights(key, self._joining.step_px)
+        heights = cv2.resize(maps[RESIDUAL], cell_weights.shape[::-1], interpolation=cv2.INTER_AREA)
+        # The slope that fading adds is the height times the weight's slope.
+        across = (heights[:, 1:] + heights[:, :-1]) * np.diff(cell_weights, axis=1)
+        down = (heights[1:] + heights[:-1]) * np.diff(cell_weights, axis=0)
+        weighted = {name: values * weights for name, values in maps.items()}
+        return {**weighted, "ramps": poisson.divergence(across, down) / 2}
+
+    def _compute_solves(self, keys: Sequence[Key]) -> list[TileMaps]:
+        return [{"correction": self._correction(key)} for key in keys]
+
+    def _correction(self, key: Key) -> np.ndarray:
+        """What one solve adds to the cross-faded windows, already weighted."""
+        step_px = self._joining.step_px
+        cells = self._solves.lattice.tile(key).coarser(step_px)
+        ramps = self._windows.read("ramps", cells, step_px)
+        correction = -poisson.solve(ramps, self._joining.reach_px / step_px)
+        if sigma_px := self._high_pass_sigma_px():
+            residual = self._windows.read(RESIDUAL, cells.finer(step_px // self._stride), self._stride)
+            joined = cv2.resize(residual, cells.shape[::-1], interpolation=cv2.INTER_AREA) + correction
+            correction -= poisson.low_pass(joined, sigma_px / step_px)
+        return correction * self._solves.lattice.weights(key, step_px)

@@ -1,50 +1,96 @@
-"""Tiles of one mosaic, faded into each other along their shared edges."""
+"""Images that abut in one mosaic, faded into each other along their shared edges."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from marsdem.errors import MarsDEMError, ReferenceUnreachableError
 from marsdem.geo.box import Box
-from marsdem.models.runtime.model import Model
-from marsdem.options import Options
+from marsdem.rasters.locations import file_name_of
 from marsdem.scene.image import Image
 from marsdem.surface.join import Surface
 
 FADE_PX = 32
 
 
-def _weights(tile: Box, box: Box) -> np.ndarray:
-    """One inside a tile, a half on its edge, and zero from ``FADE_PX`` outside."""
-    columns, rows = box.centres()
-    inward = np.minimum(rows - tile.top, tile.bottom - rows), np.minimum(columns - tile.left, tile.right - columns)
-    down, across = (0.5 + 0.5 * np.sin(np.pi / 2 * np.clip(distance / FADE_PX, -1, 1)) for distance in inward)
-    return np.outer(down, across).astype(np.float32)
+@dataclass(frozen=True)
+class Neighbour:
+    """``box`` is where its image lies on the grid of the one being predicted."""
+
+    box: Box
+    surface: Surface
 
 
 class Neighbourhood:
-    """Each tile's run works out its neighbours' edges for itself, and so gets the same heights there as they do."""
+    """Each image's run works out its neighbours' edges for itself, and so gets the same heights there as they do.
 
-    def __init__(self, terrain: Surface, neighbours: Sequence[Image], model: Model, options: Options) -> None:
-        self._terrain, self._others = terrain, []
-        home = terrain.image
-        for image in neighbours:
-            left, top = (round(float(at)) for at in home.pixels_of(image.transform[0], image.transform[3]))
-            if (needed := home.box.grown(FADE_PX).moved(-left, -top) & image.box.grown(FADE_PX)).area:
-                self._others.append((image.box.moved(left, top), Surface(image, model, options, needed, [])))
+    Args:
+        home: The surface being predicted.
+        paths: The images that abut it, on its own grid.
+        make_surface: Gives the surface of an image for a box of its pixels, with the same model and options.
+
+    Attributes:
+        notes: One for each neighbour that had to be left out.
+    """
+
+    def __init__(self, home: Surface, paths: Sequence[str], make_surface: Callable[[Image, Box], Surface]) -> None:
+        self._home = home
+        self._neighbours: list[Neighbour] = []
+        notes = []
+        for path in paths:
+            try:
+                self._add(Image(path), make_surface)
+            except ReferenceUnreachableError:
+                raise
+            except MarsDEMError:  # Its own run will say why.
+                notes.append(f"The neighbour {file_name_of(path)} cannot be predicted, so that edge is not blended.")
+        self.notes = tuple(notes)
+
+    def identity(self) -> list[object]:
+        """Every file that the heights depend on."""
+        return [self._home.identity(), *(neighbour.surface.identity() for neighbour in self._neighbours)]
 
     def maps(self, box: Box, names: Sequence[str]) -> dict[str, np.ndarray]:
         """As ``Surface.maps``."""
-        maps, home = self._terrain.maps(box, names), self._terrain.image.box
-        near = box & home.grown(FADE_PX - 1)
-        touching = [(tile, other, part) for tile, other in self._others if (part := near & tile.grown(FADE_PX)).area]
-        if touching:
-            elevation, total, shift = maps["elevation"], _weights(home, box) + 1e-12, np.zeros(box.shape, np.float32)
-            for tile, other, part in touching:
-                theirs = other.maps(part.moved(-tile.left, -tile.top), ["elevation"])["elevation"]
-                weights, where = _weights(tile, part), part.within(box)
-                shift[where] += weights * (theirs - elevation[where])
-                total[where] += weights
-            elevation += shift / total
+        maps = self._home.maps(box, names)
+        home_box = self._home.image.box
+        near_home = box & home_box.grown(FADE_PX - 1)
+        touching = [each for each in self._neighbours if (near_home & each.box.grown(FADE_PX)).area]
+        if not touching:
+            return maps
+        elevation_m = maps["elevation"]
+        total_weight = _weights(home_box, box) + 1e-12
+        shift_m = np.zeros(box.shape, np.float32)
+        for neighbour in touching:
+            part = near_home & neighbour.box.grown(FADE_PX)
+            their_part = part.moved(-neighbour.box.left, -neighbour.box.top)
+            theirs_m = neighbour.surface.maps(their_part, ["elevation"])["elevation"]
+            weights = _weights(neighbour.box, part)
+            shift_m[part.within(box)] += weights * (theirs_m - elevation_m[part.within(box)])
+            total_weight[part.within(box)] += weights
+        elevation_m += shift_m / total_weight
         return maps
+
+    def _add(self, image: Image, make_surface: Callable[[Image, Box], Surface]) -> None:
+        home = self._home.image
+        left, top = (round(float(at)) for at in home.pixels_of(image.transform[0], image.transform[3]))
+        needed = home.box.grown(FADE_PX).moved(-left, -top) & image.box.grown(FADE_PX)
+        if needed.area:
+            surface = make_surface(image, needed)
+            surface.check_readable()
+            self._neighbours.append(Neighbour(image.box.moved(left, top), surface))
+
+
+def _weights(image_box: Box, box: Box) -> np.ndarray:
+    """On ``box``: one inside an image, a half on its edge, and zero from ``FADE_PX`` outside."""
+    columns, rows = box.centres()
+    rows_inside = np.minimum(rows - image_box.top, image_box.bottom - rows)
+    columns_inside = np.minimum(columns - image_box.left, image_box.right - columns)
+    return np.outer(_fade(rows_inside), _fade(columns_inside)).astype(np.float32)
+
+
+def _fade(inside_px: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.sin(np.pi / 2 * np.clip(inside_px / FADE_PX, -1, 1))

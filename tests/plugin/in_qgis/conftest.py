@@ -127,6 +127,7 @@ def user(tmp_path, monkeypatch):
     faulthandler.dump_traceback_later(float(os.environ.get("MARSDEM_PATIENCE_S", 240)), exit=True, file=sys.__stderr__)
     QgsSettings().remove("marsdem")
     QgsSettings().setValue("marsdem/output", str(tmp_path / "MarsDEM"))
+    QgsSettings().setValue("marsdem/options", '{"reference": "none"}')  # The tests are offline, so MOLA cannot be had.
     user.plugin.dock.predict_tab.output.set_value(str(tmp_path / "MarsDEM"))
     user.plugin.dock.predict_tab.area.set_value("auto")
     requests = QgsNetworkAccessManager.instance().requestAboutToBeCreated[QgsNetworkRequestParameters]

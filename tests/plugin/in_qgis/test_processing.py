@@ -67,6 +67,7 @@ def test_qgis_process_predicts(user, scene):
         "marsdem:predict",
         "--json",
         "--",
+        "GLOBAL_REFERENCE=none",
         f"INPUT={scene().name}",
         "ELEVATION=z.tif",
         "SUN_AZIMUTH=0",

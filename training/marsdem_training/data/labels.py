@@ -5,12 +5,11 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from marsdem.models.features import magnitude, sobel
-from marsdem.models.preprocess import PIXEL_SIZE_M
+from marsdem.geo.derivatives import Derivatives
+from marsdem.geo.mars import CTX_PIXEL_M
+from marsdem.models.features import sobel
 from marsdem_training.data.patch import Patch
 
-ROUGHNESS_SIGMA_PX = 2.5
-ROUGHNESS_KERNEL_PX = 21  # scipy's default: four sigmas to each side.
 FOREST_TARGETS = ("relief", "mean_height", "slope_direction")
 
 
@@ -24,10 +23,14 @@ def label_maps(patch: Patch, count: int = 3) -> np.ndarray:
     elevation = relative_elevation(patch)
     if count == 1:
         return elevation[None]
-    slope = np.degrees(np.arctan(magnitude(*sobel(elevation)) / np.float32(8 * PIXEL_SIZE_M)))
-    size = ROUGHNESS_KERNEL_PX, ROUGHNESS_KERNEL_PX
-    smooth = cv2.GaussianBlur(elevation, size, ROUGHNESS_SIGMA_PX, borderType=cv2.BORDER_REFLECT)
-    return np.stack([elevation, slope, cv2.absdiff(elevation, smooth)][:count])
+    derivatives = Derivatives((CTX_PIXEL_M, CTX_PIXEL_M), correlate=_study_filter)
+    slope = derivatives.slope_deg(elevation, CTX_PIXEL_M * np.eye(2)[None])
+    return np.stack([elevation, slope, derivatives.roughness_m(elevation)][:count])
+
+
+def _study_filter(values: np.ndarray, across: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """With the edges mirrored as by scipy, which the study uses."""
+    return cv2.sepFilter2D(values, -1, across, down, borderType=cv2.BORDER_REFLECT)
 
 
 def forest_targets(patch: Patch) -> np.ndarray:

@@ -13,7 +13,8 @@ from PIL import Image
 from tqdm import tqdm
 
 from marsdem.files import check_replaceable, publishing
-from marsdem.sun.ephemeris import Sun, sun_from_product_id
+from marsdem.sun.ephemeris import sun_from_product_id
+from marsdem.sun.position import Sun
 from marsdem_training.data.patch import SPLITS, Patch, Split
 from marsdem_training.simulator import simulate
 

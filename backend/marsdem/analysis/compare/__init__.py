@@ -20,9 +20,11 @@ from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
 from marsdem.files import check_replaceable, publishing
 from marsdem.geo.box import Box
-from marsdem.geo.derivatives import slope_deg
-from marsdem.layers.geotiff import OPTIONS, publish_sidecar
+from marsdem.geo.derivatives import Derivatives
+from marsdem.layers.geotiff import CREATION_OPTIONS, publish_sidecars
 from marsdem.page import new_figure
+from marsdem.rasters.companions import run_stem
+from marsdem.rasters.provenance import Provenance
 from marsdem.reference.remote import URLS
 
 TILE_CELLS = 512
@@ -65,7 +67,7 @@ def compare(
     new_figure(1, 1)  # A missing plotting library is better found before the work than after.
     predicted = Terrain(prediction, pixel_size_m=pixel_size_m)
     grid = SharedGrid(predicted, Terrain(truth, pixel_size_m=1))  # Without a CRS, the DTM's own scale is not used.
-    stem = Path(predicted.path).stem.removesuffix("_elevation")
+    stem = run_stem(predicted.path)
     difference, report = Path(output, f"{stem}_difference.tif"), Path(output, f"{stem}_comparison.html")
     check_replaceable([difference, report], overwrite, [predicted.path, grid.truth.path, reference or ""])
     job = _Job(grid, reference)
@@ -77,20 +79,19 @@ def compare(
             spool.seek(0)
             scores = job.score(spool, draft, on_progress)
         write_report(report_draft, grid, scores, job.preview, job.reference)
-        publish_sidecar(draft, difference)
+        publish_sidecars(draft, difference)
     return Comparison(scores, difference, report)
 
 
 class _Job:
     def __init__(self, grid: SharedGrid, reference: str | None) -> None:
-        self.grid, metadata = grid, grid.prediction.metadata
-        self.is_relative = metadata.get("MARSDEM_HEIGHTS") == "relative"
+        self.grid = grid
+        provenance = grid.prediction.provenance or Provenance()
+        self.is_relative = provenance.is_relative
         self._is_explicit, self._reference_trouble = reference is not None, ""
-        self.reference = reference or metadata.get("MARSDEM_REFERENCE", "none")
-        # A layer's metadata may come from anyone, so it can name a local file but not a URL.
-        if not (self._is_explicit or self.reference in (*URLS, "none") or os.path.isfile(self.reference)):  # noqa: PTH113
-            self._reference_trouble = f"{self.reference} is not on this computer: pass it with --reference."
-            self.reference = "none"
+        self.reference = reference or provenance.find_reference(grid.prediction.path) or "none"
+        if not self._is_explicit and provenance.has_reference and self.reference == "none":
+            self._reference_trouble = f"{provenance.reference} is not on this computer: pass it with --reference."
         levels = max(math.ceil(math.log(grid.box.area / MAX_REDUCED_CELLS, 4)), 0)
         self.errors = {prefix: Errors(grid.box, levels) for prefix in PREFIXES}
         self.halo = self.errors[""].halo
@@ -150,13 +151,11 @@ class _Job:
 
     def _add_errors(self, tile: Box, predicted: np.ndarray, true: np.ndarray, reference: np.ndarray) -> None:
         to_ground = self.grid.metres_per_cell(tile.grown(self.halo))
-        shortest_baseline = 0.0, np.ones(2)
-        true_slope = slope_deg(true, to_ground, *shortest_baseline)
+        slope_deg = Derivatives((1, 1)).slope_deg
+        true_slope = slope_deg(true, to_ground)
         for prefix, surface in zip(PREFIXES, (predicted, true * 0, reference)):
             if np.isfinite(surface).any():
-                self.errors[prefix].add(
-                    tile, surface - true, slope_deg(surface, to_ground, *shortest_baseline) - true_slope
-                )
+                self.errors[prefix].add(tile, surface - true, slope_deg(surface, to_ground) - true_slope)
 
     def _reference_heights(self, box: Box) -> np.ndarray | float:
         """A file may miss some tiles and cover others. A server that fails is not asked again."""
@@ -169,7 +168,7 @@ class _Job:
 
     def _create_difference(self, path: Path) -> gdal.Dataset:
         layer = gdal.GetDriverByName("GTiff").Create(
-            str(path), *self.grid.box.shape[::-1], 1, gdal.GDT_Float32, OPTIONS
+            str(path), *self.grid.box.shape[::-1], 1, gdal.GDT_Float32, CREATION_OPTIONS
         )
         layer.SetGeoTransform(self.grid.transform)
         layer.SetProjection(self.grid.prediction.wkt)

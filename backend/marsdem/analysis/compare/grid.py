@@ -137,7 +137,7 @@ class SharedGrid:
     def _across(source: Terrain, target: Terrain, pixels: np.ndarray) -> np.ndarray:
         if not source.wkt:
             return pixels
-        return target.to_pixels(np.stack(target.crs.xy(*_lonlat(source, pixels), near_x=target.centre[0]), -1))
+        return target.to_pixels(np.stack(target.crs.xy(*_lonlat(source, pixels), near=target.centre), -1))
 
 
 def _pixel_m(terrain: Terrain, pixel: np.ndarray) -> float:

@@ -44,8 +44,9 @@ class Preview:
 def write_report(path: Path, grid: SharedGrid, scores: Mapping[str, Any], preview: Preview, reference: str) -> None:
     """The table, the maps and the plots."""
     page = Page(f"{Path(grid.prediction.path).name} against {Path(grid.truth.path).name}")
+    model = grid.prediction.provenance.model if grid.prediction.provenance else "not stated"
     page.paragraph(
-        f"Model: {grid.prediction.metadata.get('MARSDEM_MODEL', 'not stated')}. Reference: {Path(reference).name}. "
+        f"Model: {model}. Reference: {Path(reference).name}. "
         f"Compared on {scores['cells']:,} cells of {grid.cell_m:.3g} m "
         f"({scores['cells'] * grid.cell_m**2 / 1e6:,.2f} km\N{SUPERSCRIPT TWO}). Errors are prediction minus DTM."
     )

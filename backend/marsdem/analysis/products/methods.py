@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import PureWindowsPath
-
 import numpy as np
 
 from marsdem.analysis.morphometry.craters import FLOOR_PERCENTILE, RIM_PERCENTILE
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
+from marsdem.rasters.provenance import recorded_file_name
 
 SOURCES = {
     "Breton et al., 2019": "Breton, S., Quantin-Nataf, C., Bodin, T., Loizeau, D., Volat, M. and Lozac'h, L. (2019). "
@@ -26,44 +25,35 @@ REFERENCES = {
 }
 
 
-def _file_name(path: str) -> str:
-    return PureWindowsPath(path).name  # It splits at either kind of slash.
-
-
-def provenance(terrain: Terrain) -> dict[str, str]:
-    """The metadata that MarsDEM wrote, without its prefix; empty for any other DEM."""
-    return {key[8:]: value for key, value in terrain.metadata.items() if key.startswith("MARSDEM_")}
-
-
 def caption(terrain: Terrain) -> str:
     """Where the heights came from, in two sentences."""
-    facts = provenance(terrain)
-    if not facts:
-        return f"Heights are from {_file_name(terrain.path)}."
-    reference = REFERENCES.get(facts["REFERENCE"], f"the reference DEM {_file_name(facts['REFERENCE'])}")
+    provenance = terrain.provenance
+    if not provenance:
+        return f"Heights are from {recorded_file_name(terrain.path)}."
+    reference = REFERENCES.get(provenance.reference, f"the reference DEM {recorded_file_name(provenance.reference)}")
     level = (
         f"Long wavelengths and the absolute level come from {reference}."
-        if facts["HEIGHTS"] == "absolute"
+        if provenance.heights == "absolute"
         else "No reference DEM was used, so heights are relative and kilometre-scale relief is not constrained."
     )
-    image = _file_name(facts["IMAGE"])
-    return f"Elevation was predicted from the single image {image} with MarsDEM {facts['VERSION']}. {level}"
+    image = recorded_file_name(provenance.image)
+    return f"Elevation was predicted from the single image {image} with MarsDEM {provenance.version}. {level}"
 
 
 def methods_text(terrain: Terrain) -> str:
     """The paragraph, followed by the works that it cites."""
-    facts = provenance(terrain)
-    if not facts:
+    provenance = terrain.provenance
+    if not provenance:
         raise MarsDEMError(f"{terrain.path} was not made by MarsDEM, so its methods are unknown: choose a prediction.")
     across_m, down_m = np.linalg.norm(terrain.metres_per_pixel(np.divide(terrain.size, 2)), axis=0)
-    credit = f"; {facts['MODEL_CREDIT']}" if facts.get("MODEL_CREDIT") else ""
+    credit = f"; {provenance.model_credit}" if provenance.model_credit else ""
     sentences = [
         caption(terrain),
-        f"The model was {facts['MODEL']} (SHA-256 {facts['MODEL_SHA256'][:12]}{credit}).",
-        f"The sun was taken at azimuth {facts['SUN_AZIMUTH']}° and incidence {facts['INCIDENCE']}° "
-        f"(source: {facts['SUN_SOURCE']}).",
+        f"The model was {provenance.model} (SHA-256 {provenance.model_sha256[:12]}{credit}).",
+        f"The sun was taken at azimuth {provenance.sun_azimuth_deg}° and incidence {provenance.incidence_deg}° "
+        f"(source: {provenance.sun_source}).",
         f"Pixels measure {across_m:.3g} m by {down_m:.3g} m on the ground; the effective resolution is coarser.",
-        f"Slope and roughness ({facts['SLOPE_SOURCE']}) have a baseline of {facts['BASELINE_M']} m and follow the "
+        f"Slope and roughness ({provenance.slope_source}) have a baseline of {provenance.baseline_m} m and follow the "
         "definitions of MarsDEMNet (Kethavath, 2026).",
         f"Lengths and areas were measured on a sphere of radius {terrain.crs.radius_m / 1000:g} km."
         if terrain.wkt

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from marsdem.models.runtime.session import Arrays
+from marsdem.models.spec import Arrays
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:
@@ -58,8 +58,10 @@ class Bfloat16Session:
         self._weights = np.stack([_constant(node.input_value(1)).ravel() for node in heads])
         self._biases = np.stack([_constant(node.input_value(1)).ravel() for node in sums])
         model = openvino.Model([heads[0].input_value(0)], model.get_parameters())
-        for index, node in enumerate(node for node in model.get_ordered_ops() if node.get_type_name() == "Convolution"):
-            weights, source = _constant(node.input_value(1)), node.input_value(0)
+        convolutions = [node for node in model.get_ordered_ops() if node.get_type_name() == "Convolution"]
+        for index, node in enumerate(convolutions):
+            weights = _constant(node.input_value(1))
+            source = node.input_value(0)
             kernels = _rounded_kernels(weights)
             if index == 0:
                 kernels = np.concatenate([kernels, kernels, weights - kernels], 1)
@@ -77,9 +79,8 @@ class Bfloat16Session:
         if not hasattr(self._local, "request"):
             self._local.request = self._model.create_infer_request()
         high = _rounded(image)
-        (features,) = self._local.request.infer([np.concatenate([high, image - high, high])[None]], share_outputs=True)[
-            0
-        ]
+        split_image = np.concatenate([high, image - high, high])
+        features = self._local.request.infer([split_image[None]], share_outputs=True)[0][0]
         maps = np.einsum("hc,cp->hp", self._weights, features.reshape(len(features), -1)) + self._biases
         return {name: values.reshape(image.shape) for name, values in zip(self._names, maps)}
 

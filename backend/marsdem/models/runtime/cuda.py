@@ -11,7 +11,8 @@ import numpy as np
 import onnxruntime
 
 from marsdem.models.runtime.device import CUDA
-from marsdem.models.runtime.session import Arrays, session_options
+from marsdem.models.runtime.session import InputAxes, session_options
+from marsdem.models.spec import Arrays
 
 OUT_OF_MEMORY = re.compile(r"out of memory|failed to allocate|alloc_failed", re.IGNORECASE)
 KEPT_SHAPES = 2  # A window and its transpose.
@@ -26,18 +27,32 @@ def cuda_provider(is_half: bool, is_tuned: bool) -> Provider:
     return CUDA, options
 
 
-class _Bound:
+def cuda_session(content: bytes, axes: InputAxes, batch: int, precision: str, is_tuned: bool) -> BoundSession:
+    """A session on the card, in ``float16`` or ``float32``. One that is tuned replays a CUDA graph."""
+    is_half = precision == "float16"
+    if is_half:
+        import onnx  # It comes with the exporter, which any heavy model has been through.
+
+        from marsdem.models.runtime.float16 import halved
+
+        content = halved(onnx.load_from_string(content)).SerializeToString()
+    return BoundSession(content, cuda_provider(is_half, is_tuned), axes, batch)
+
+
+class _OneShape:
     """A session for one shape. A CUDA graph replays on the same addresses, so the buffers are made once."""
 
-    def __init__(self, content: bytes, provider: Provider, axes: dict[str, list[Any]], feed: Arrays) -> None:
-        options, device = session_options(), "cuda" if provider[0] == CUDA else "cpu"
+    def __init__(self, content: bytes, provider: Provider, axes: InputAxes, feed: Arrays) -> None:
+        options = session_options()
+        provider_name, _ = provider
+        device = "cuda" if provider_name == CUDA else "cpu"
         for name, values in feed.items():
             for axis, extent in zip(axes[name], values.shape):
                 if isinstance(axis, str):
                     options.add_free_dimension_override_by_name(axis, extent)
         self._session = onnxruntime.InferenceSession(content, options, providers=[provider], enable_fallback=0)
         # Falling back to the CPU raises nothing.
-        if self._session.get_providers()[0] != provider[0]:
+        if self._session.get_providers()[0] != provider_name:
             raise RuntimeError("the provider's libraries did not load")
         self._session.disable_fallback()
         self._binding = self._session.io_binding()
@@ -74,10 +89,12 @@ class _Bound:
 class BoundSession:
     """Runs full batches, padded if need be, and halves them when memory runs out."""
 
-    def __init__(self, content: bytes, provider: Provider, axes: dict[str, list[Any]], batch: int) -> None:
-        """``axes`` are the model's inputs, each with the sizes or names of its axes."""
-        self._content, self._provider, self._axes, self.batch = content, provider, axes, batch
-        self._bound: dict[tuple[tuple[int, ...], ...], _Bound] = {}
+    def __init__(self, content: bytes, provider: Provider, axes: InputAxes, batch: int) -> None:
+        self._content = content
+        self._provider = provider
+        self._axes = axes
+        self.batch = batch
+        self._bound: dict[tuple[tuple[int, ...], ...], _OneShape] = {}
         self._card = ThreadPoolExecutor(1)  # A captured graph belongs to the thread that captured it.
 
     def _run_batch(self, items: Sequence[Arrays]) -> list[Arrays]:
@@ -87,7 +104,7 @@ class BoundSession:
         if shapes not in self._bound:
             if len(self._bound) == KEPT_SHAPES:
                 del self._bound[next(iter(self._bound))]
-            self._bound[shapes] = _Bound(self._content, self._provider, self._axes, feed)
+            self._bound[shapes] = _OneShape(self._content, self._provider, self._axes, feed)
         outputs = self._bound[shapes].run(feed)
         return [{name: values[index] for name, values in outputs.items()} for index in range(len(items))]
 

@@ -21,7 +21,8 @@ def driver_version() -> int:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
         return 0
-    version, cards = ctypes.c_int(), ctypes.c_int()
+    version = ctypes.c_int()
+    cards = ctypes.c_int()
     failed = (
         driver.cuInit(0)
         or driver.cuDeviceGetCount(ctypes.byref(cards))

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+import zipfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,110 +14,153 @@ from pathlib import Path
 import numpy as np
 
 from marsdem.errors import MarsDEMError, cause_of
-from marsdem.files import cache_folder, publishing
+from marsdem.files import cache_folder, caching
+from marsdem.models.kinds import Windowing, map_kind
+from marsdem.models.runtime.bfloat16 import Bfloat16Session
+from marsdem.models.runtime.cuda import cuda_session
 from marsdem.models.runtime.device import INSTALL_LIBRARIES, cuda_obstacle
-from marsdem.models.runtime.session import Arrays, CpuSession, Session
-from marsdem.models.spec import ModelSpec, check_size
+from marsdem.models.runtime.probe import agrees, probe_inputs
+from marsdem.models.runtime.session import CpuSession, Session
+from marsdem.models.spec import Arrays, ModelSpec, check_size
 
 #: Smaller networks gain less from reduced precision than it costs to set up.
 HEAVY_MODEL_BYTES = 4_000_000
 #: Four of the study's patches fill a large card, and a block of the image seldom needs more at once.
 PATCH_BATCH = 4
+#: How ONNX encodes the key of a tensor whose values lie in another file.
+EXTERNAL_DATA_KEY = b"\n\x08location\x12"
+#: No output, in any of its units, comes near this. A model that passes it is broken.
+LARGEST_OUTPUT = 1e5
+LONGEST_CAUSE = 200
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A faster way of running a model, not yet tried. A new device is one more of these."""
+
+    device: str
+    precision: str
+    start: Callable[[], Session]
 
 
 class Model:
-    """Many threads may call ``run`` at once."""
+    """Many threads may call ``run`` at once.
+
+    Args:
+        path: An ONNX file that describes itself.
+        device: ``auto``, ``cuda`` or ``cpu``.
+        threads: How many will call it.
+        float32: Never use reduced precision.
+
+    Attributes:
+        spec: Its description.
+        kind: How its windows are made and joined; None for a forest.
+        device: Where it runs.
+        device_reason: Why, as a phrase that follows "as".
+        precision: In which number format.
+    """
 
     def __init__(self, path: Path, device: str = "auto", threads: int = 1, float32: bool = False) -> None:
         check_size(path)
-        content, self._path = path.read_bytes(), path
+        content = path.read_bytes()
+        self._file_name = path.name
         self.sha256 = hashlib.sha256(content).hexdigest()
-        try:
-            self._cpu = CpuSession(content)
-        except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise MarsDEMError(f"{path} is not an ONNX model that this runtime can load: export it again.") from error
-        self.spec = ModelSpec.from_metadata(self._cpu.session.get_modelmeta().custom_metadata_map, str(path))
-        self._may_reduce = not float32 and self.spec.normalisation == "patch" and len(content) > HEAVY_MODEL_BYTES
-        self._runner: Session = self._cpu
-        self.device, self.precision = "cpu", "float32"
-        if self.spec.normalisation == "features":
+        self._cpu = _load(content, path)
+        self.spec = ModelSpec.from_metadata(self._cpu.metadata, str(path))
+        self.kind = map_kind(self.spec)
+        self._session: Session = self._cpu
+        self.device = "cpu"
+        self.precision = "float32"
+        if self.kind is None:
             self.device_reason = "a forest's time goes into its features, which need no GPU"
             return
-        obstacle = (
-            "it was asked for" if device == "cpu" else cuda_obstacle() or self._adopt(self._cuda_runners(content))
-        )
+        windowing = self.kind.windowing
+        may_round = windowing.tolerates_rounding and len(content) > HEAVY_MODEL_BYTES and not float32
+        obstacle = "it was asked for" if device == "cpu" else self._try_cuda(content, windowing, may_round)
         if obstacle and device == "cuda":
             raise MarsDEMError(f"CUDA cannot be used, as {obstacle}.")
-        self.device, self.device_reason = (
-            ("cpu", obstacle) if obstacle else ("cuda", "it gave the CPU's result on a test image")
-        )
-        if obstacle and self._may_reduce and find_spec("openvino"):
-            from marsdem.models.runtime.bfloat16 import Bfloat16Session
-
-            self._adopt(iter([("bfloat16", partial(Bfloat16Session, content, self.spec.tile_px, threads))]))
-
-    def _cuda_runners(self, content: bytes) -> Iterator[tuple[str, Callable[[], Session]]]:
-        """From the fastest to the plainest."""
-        from marsdem.models.runtime.cuda import BoundSession, cuda_provider
-
-        axes = {given.name: given.shape for given in self._cpu.session.get_inputs()}
-        can_batch = self.spec.normalisation == "patch" and isinstance(axes["image"][0], str)
-
-        def runner(is_half: bool, is_tuned: bool) -> Session:
-            graph = content
-            if is_half:
-                import onnx
-
-                from marsdem.models.runtime.float16 import halved
-
-                graph = halved(onnx.load_from_string(content)).SerializeToString()
-            return BoundSession(graph, cuda_provider(is_half, is_tuned), axes, PATCH_BATCH if can_batch else 1)
-
-        for is_half in (True, False) if self._may_reduce else (False,):
-            for is_tuned in True, False:
-                yield "float16" if is_half else "float32", partial(runner, is_half, is_tuned)
-
-    def _expected(self, inputs: Arrays) -> Arrays:
-        """The CPU's float32 result on the probe. It is kept, as it takes a heavy model over a second."""
-        path = cache_folder("probes") / f"{self.sha256[:32]}-{hashlib.sha256(inputs['image'].data).hexdigest()[:8]}.npz"
-        if not path.exists():
-            with publishing(path) as draft:
-                np.savez(draft, **self._cpu.run([inputs])[0])  # type: ignore[arg-type]
-        with np.load(path) as saved:
-            return dict(saved)
-
-    def _adopt(self, candidates: Iterator[tuple[str, Callable[[], Session]]]) -> str | None:
-        """Take the first runner that reproduces the CPU's result. Returns why none did."""
-        from marsdem.models.runtime.probe import agrees, probe_inputs
-
-        inputs, cause = probe_inputs(self.spec), ""
-        for precision, make in candidates:
-            try:
-                if agrees((runner := make()).run([inputs])[0], self._expected(inputs), self.spec.pixel_size_m):
-                    self._runner, self.precision = runner, precision
-                    return None
-                cause = "its result differed from the CPU's"
-            except Exception as error:
-                cause = cause_of(error)[:200]
-        return f"a test run on the GPU failed ({cause}): free its memory, or {INSTALL_LIBRARIES}"
+        self.device_reason = obstacle or "it gave the CPU's result on a test image"
+        if obstacle and may_round and find_spec("openvino"):
+            start = partial(Bfloat16Session, content, self.spec.tile_px, threads)
+            self._adopt_first([Candidate("cpu", "bfloat16", start)], windowing)
 
     @property
     def batch(self) -> int:
         """How many items ``run`` is best given."""
-        return self._runner.batch
+        return self._session.batch
 
     def run(self, items: Sequence[Arrays]) -> list[Arrays]:
-        """The outputs that the spec lists, for each set of inputs."""
+        """The outputs that the spec lists, for each set of inputs. Neither has a batch axis."""
         try:
-            return [{name: result[name] for name in self.spec.outputs} for result in self._runner.run(items)]
+            results = [{name: result[name] for name in self.spec.outputs} for result in self._session.run(items)]
         except Exception as error:
-            fix = (
-                "use --device cpu"
-                if self.device == "cuda"
-                else "export it again, or use fewer --threads if memory is short"
-            )
-            raise MarsDEMError(f"{self._path.name} failed to run ({str(error)[:200].strip()}): {fix}.") from error
+            on_cpu_fix = "export it again, or use fewer --threads if memory is short"
+            fix = "use --device cpu" if self.device == "cuda" else on_cpu_fix
+            raise MarsDEMError(
+                f"{self._file_name} failed to run ({cause_of(error)[:LONGEST_CAUSE]}): {fix}."
+            ) from error
+        for result in results:
+            for name, values in result.items():
+                if not -LARGEST_OUTPUT < values.min() <= values.max() < LARGEST_OUTPUT:
+                    raise MarsDEMError(
+                        f"{self._file_name} returned {name} values that are absurd or not numbers: export it again."
+                    )
+        return results
 
     def cancel(self) -> None:
         """Make the CPU's runs in other threads fail at once."""
-        self._cpu.run_options.terminate = True
+        self._cpu.cancel()
+
+    def _try_cuda(self, content: bytes, windowing: Windowing, may_round: bool) -> str | None:
+        """Move to the GPU, or return why not."""
+        if obstacle := cuda_obstacle():
+            return obstacle
+        axes = self._cpu.input_axes
+        has_batch_axis = isinstance(axes["image"][0], str)
+        batch = PATCH_BATCH if windowing.is_fixed and has_batch_axis else 1
+        fastest_first = [
+            Candidate("cuda", precision, partial(cuda_session, content, axes, batch, precision, is_tuned))
+            for precision in (("float16", "float32") if may_round else ("float32",))
+            for is_tuned in (True, False)
+        ]
+        cause = self._adopt_first(fastest_first, windowing)
+        return cause and f"a test run on the GPU failed ({cause}): free its memory, or {INSTALL_LIBRARIES}"
+
+    def _adopt_first(self, candidates: Sequence[Candidate], windowing: Windowing) -> str | None:
+        """Take the first candidate that reproduces the CPU's result, or return why the last did not."""
+        inputs = probe_inputs(windowing)
+        cause = None
+        for candidate in candidates:
+            try:
+                session = candidate.start()
+                (found,) = session.run([inputs])
+            except Exception as error:  # Each library has its own errors, and any of them rules the candidate out.
+                cause = cause_of(error)[:LONGEST_CAUSE]
+                continue
+            if agrees(found, self._expected(inputs), self.spec.pixel_size_m):
+                self._session = session
+                self.device = candidate.device
+                self.precision = candidate.precision
+                return None
+            cause = "its result differed from the CPU's"
+        return cause
+
+    def _expected(self, inputs: Arrays) -> Arrays:
+        """The CPU's float32 result on the probe. It is kept, as it takes a heavy model over a second."""
+        probe_digest = hashlib.sha256(inputs["image"].data).hexdigest()
+        path = cache_folder("probes") / f"{self.sha256[:32]}-{probe_digest[:8]}.npz"
+        with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as saved:
+            return dict(saved)
+        (expected,) = self._cpu.run([inputs])
+        with caching(path) as draft:
+            np.savez(draft, **expected)  # type: ignore[arg-type]
+        return expected
+
+
+def _load(content: bytes, path: Path) -> CpuSession:
+    if EXTERNAL_DATA_KEY in content:  # ONNX Runtime would look for them in the working folder.
+        raise MarsDEMError(f"{path} keeps its weights in other files: save it as one file, with no external data.")
+    try:
+        return CpuSession(content)
+    except Exception as error:  # ONNX Runtime's errors share no narrower base.
+        raise MarsDEMError(f"{path} is not an ONNX model that this runtime can load: export it again.") from error

@@ -5,11 +5,10 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from marsdem.models.preprocess import normalise_patch
-from marsdem.models.runtime.session import Arrays
-from marsdem.models.spec import ModelSpec
-from marsdem.models.window import Octant, standardise, window_inputs
-from marsdem.sample import SAMPLE_IMAGE
+from marsdem.models.kinds import View, Windowing
+from marsdem.models.spec import Arrays
+from marsdem.models.window import standardise
+from marsdem.sample import SAMPLE_AZIMUTH_DEG, SAMPLE_IMAGE, SAMPLE_INCIDENCE_DEG
 
 #: The largest RMS error allowed, as a share of each output's own spread: for heights, of the relief.
 TOLERANCE = 0.01
@@ -17,24 +16,25 @@ TOLERANCE = 0.01
 SLOPE_TOLERANCE_DEG = 0.25
 
 
-def probe_inputs(spec: ModelSpec) -> Arrays:
+def probe_inputs(windowing: Windowing) -> Arrays:
     """A piece of the sample scene, prepared as the model wants it."""
-    side = spec.tile_px if spec.normalisation == "patch" else 256
+    side = windowing.probe_px
     # OpenCV reads it, since models are also checked on hosts that lack GDAL.
     sample = cv2.imdecode(np.fromfile(SAMPLE_IMAGE, np.uint8), cv2.IMREAD_GRAYSCALE)
     pixels = np.pad(sample, (0, side), "symmetric")[:side, :side].astype(np.float32)
-    if spec.normalisation == "patch":
-        return {"image": normalise_patch(pixels)[None]}
     valid = np.ones(pixels.shape, bool)
-    return window_inputs(standardise(pixels, valid)[0], valid, Octant.of(285), 56, 0, None)
+    scores, _ = standardise(pixels, valid)
+    view = View(pixels, (side, side), valid, scores, 0, SAMPLE_AZIMUTH_DEG, SAMPLE_INCIDENCE_DEG, reference=None)
+    inputs, _ = windowing.inputs(view)
+    return inputs
 
 
 def agrees(found: Arrays, expected: Arrays, pixel_size_m: float) -> bool:
     """Whether every output, and the slope of the elevation, is within its tolerance."""
     errors = {name: found[name] - values for name, values in expected.items()}
     if "elevation" in errors:
-        tilts = np.degrees(np.gradient(errors["elevation"][0], pixel_size_m))
-        if not _rms(tilts) <= SLOPE_TOLERANCE_DEG:
+        tilts_deg = np.degrees(np.gradient(errors["elevation"][0], pixel_size_m))
+        if not _rms(tilts_deg) <= SLOPE_TOLERANCE_DEG:
             return False
     return all(_rms(errors[name]) <= TOLERANCE * values.std() for name, values in expected.items())
 

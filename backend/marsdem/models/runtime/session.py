@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, Union
 
-import numpy as np
 import onnxruntime
 
+from marsdem.models.spec import Arrays
+
 CPU = "CPUExecutionProvider"
-#: A model's inputs or outputs by name, with no batch axis.
-Arrays = dict[str, np.ndarray]
+FATAL_ERRORS_ONLY = 4
+#: A model's inputs, each with its axes: a size where that is fixed, and a name where it may vary.
+InputAxes = dict[str, list[Union[int, str]]]
 
 
 class Session(Protocol):
@@ -24,22 +26,31 @@ class Session(Protocol):
 def session_options() -> onnxruntime.SessionOptions:
     """One thread a run: windows in parallel use the cores better than one window split between them."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.intra_op_num_threads = 1
+    options.log_severity_level = FATAL_ERRORS_ONLY
     return options
 
 
 class CpuSession:
-    """Float32, and the standard that the other runners are held to."""
+    """Float32, and the standard that the other sessions are held to."""
 
     batch = 1
 
     def __init__(self, content: bytes) -> None:
-        self.session = onnxruntime.InferenceSession(content, session_options(), providers=[CPU])
-        self.run_options = onnxruntime.RunOptions()
-        self._inputs = [given.name for given in self.session.get_inputs()]
-        self._outputs = [made.name for made in self.session.get_outputs()]
+        self._session = onnxruntime.InferenceSession(content, session_options(), providers=[CPU])
+        self._run_options = onnxruntime.RunOptions()
+        self._output_names = [output.name for output in self._session.get_outputs()]
+        self.input_axes: InputAxes = {given.name: given.shape for given in self._session.get_inputs()}
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
 
     def run(self, items: Sequence[Arrays]) -> list[Arrays]:
-        feeds = ({name: item[name][None] for name in self._inputs} for item in items)
-        results = (self.session.run(None, feed, self.run_options) for feed in feeds)
-        return [{name: values[0] for name, values in zip(self._outputs, result)} for result in results]
+        return [self._run_one(item) for item in items]
+
+    def cancel(self) -> None:
+        """Make every run fail at once, those under way included."""
+        self._run_options.terminate = True
+
+    def _run_one(self, item: Arrays) -> Arrays:
+        feed = {name: item[name][None] for name in self.input_axes}
+        outputs = self._session.run(None, feed, self._run_options)
+        return {name: values[0] for name, values in zip(self._output_names, outputs)}

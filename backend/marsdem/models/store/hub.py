@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock
 
 from marsdem.errors import MarsDEMError, MissingExtraError, cause_of
-from marsdem.files import cache_folder, is_offline, publish
+from marsdem.files import cache_folder, check_online, publish
 from marsdem.models.spec import check_size
 from marsdem.models.store.published import PUBLISHED, REPOSITORY, PublishedModel
 
@@ -38,12 +38,6 @@ def sha256(path: Path) -> str:
         while chunk := stream.read(1 << 20):
             digest.update(chunk)
     return digest.hexdigest()
-
-
-def check_online(subject: str) -> None:
-    """Refuse to fetch ``subject`` when downloads are switched off."""
-    if is_offline():
-        raise MarsDEMError(f"{subject} must be downloaded, and MARSDEM_OFFLINE forbids it: unset MARSDEM_OFFLINE.")
 
 
 @contextmanager
@@ -86,7 +80,8 @@ def download(remote: RemoteFile, folder: Path) -> Path:
     relative = PurePosixPath(remote.name.replace("\\", "/"))
     if relative.is_absolute() or ".." in relative.parts or ":" in remote.name:
         raise MarsDEMError(f"{remote.repository} lists {remote.name}, outside its own folder: do not use this mirror.")
-    final, staging = folder / relative, folder / ".downloading"
+    final = folder / relative
+    staging = folder / ".downloading"
     for parent in (final.parent, staging):
         parent.mkdir(parents=True, exist_ok=True)
     with FileLock(staging / f"{relative.name}.lock"):

@@ -12,10 +12,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from marsdem.errors import MarsDEMError, MissingExtraError
-from marsdem.files import cache_folder, publishing
+from marsdem.files import cache_folder, check_online, publishing
 from marsdem.models.spec import FORMAT
 from marsdem.models.store.catalogue import BUNDLED_FILE, list_models
-from marsdem.models.store.hub import cached_checkpoint, check_online, find_checkpoint, sha256
+from marsdem.models.store.hub import cached_checkpoint, find_checkpoint, sha256
 from marsdem.models.store.published import PUBLISHED
 from marsdem.options import BUNDLED_MODEL
 

@@ -1,0 +1,147 @@
+"""A model's kind, resolved once from its description: how its inputs are made, and how its windows are joined."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from marsdem.geo import poisson
+from marsdem.geo.cells import CELL_PX
+from marsdem.models.preprocess import normalise_patch
+from marsdem.models.spec import SUN_AWARE_MULTIPLE_PX, Arrays, ModelSpec
+from marsdem.models.window import UNTURNED, Octant, ReferenceWindow, window_inputs
+
+
+@dataclass(frozen=True)
+class View:
+    """All that a model may be shown of one window under one sun. Maps are (rows, columns).
+
+    Attributes:
+        pixels: The image's values, NaN where it has none.
+        inside: The rows and columns, from the top left, that lie on the image.
+        valid: Where the values are to be trusted.
+        scores: Those as z-scores.
+        contrast: Their deviation over their mean, or 0 where the image is not calibrated.
+        grid_azimuth_deg: The sun, clockwise from the window's up.
+    """
+
+    pixels: np.ndarray
+    inside: tuple[int, int]
+    valid: np.ndarray
+    scores: np.ndarray
+    contrast: float
+    grid_azimuth_deg: float
+    incidence_deg: float
+    reference: ReferenceWindow | None
+
+
+@dataclass(frozen=True)
+class Windowing:
+    """How a model that returns maps is fed.
+
+    Attributes:
+        inputs: Its inputs for a view, and how they were turned.
+        uses_sun: Whether it must run again for each sun in a window.
+        is_fixed: Whether every window is exactly one tile, so that they can be batched. Otherwise they shrink to fit.
+        multiple_px: Windows start on multiples of this, and their sides are such multiples.
+        probe_px: The side of the window that a faster device is checked on.
+        tolerates_rounding: Whether reduced precision is worth trying.
+    """
+
+    inputs: Callable[[View], tuple[Arrays, Octant]]
+    uses_sun: bool
+    is_fixed: bool
+    multiple_px: int
+    probe_px: int
+    tolerates_rounding: bool
+
+
+@dataclass(frozen=True)
+class Joining:
+    """How its windows' heights become one surface.
+
+    Attributes:
+        output: The output that holds them.
+        to_metres: Takes that output (channels, H, W) and the ground size of an input pixel; gives heights (H, W).
+        is_above_reference: Whether they already count from the reference, and leave it the long wavelengths.
+        step_px: The side of the cells on which the ramps between windows are solved for.
+        reach_px: Over this distance the surface returns to each window's own level.
+        halo_px: That solve looks this far around.
+        damping_sigma_px: With no reference, relief wider than this blur is removed; 0 for none.
+    """
+
+    output: str
+    to_metres: Callable[[np.ndarray, float], np.ndarray]
+    is_above_reference: bool
+    step_px: int
+    reach_px: int
+    halo_px: int
+    damping_sigma_px: float = 0.0
+
+
+@dataclass(frozen=True)
+class MapKind:
+    """A model that returns maps. The forest, which returns a few numbers a patch, has no such kind."""
+
+    windowing: Windowing
+    joining: Joining
+
+
+def map_kind(spec: ModelSpec) -> MapKind | None:
+    """The kind that a description implies."""
+    if spec.normalisation == "features":
+        return None
+    joining = _joining(spec)
+    if spec.normalisation == "window":
+        windowing = Windowing(
+            _sun_aware_inputs,
+            uses_sun=True,
+            is_fixed=False,
+            multiple_px=SUN_AWARE_MULTIPLE_PX,
+            probe_px=256,
+            tolerates_rounding=False,
+        )
+    else:
+        windowing = Windowing(
+            _patch_inputs,
+            uses_sun=False,
+            is_fixed=True,
+            multiple_px=joining.step_px,
+            probe_px=spec.tile_px,
+            tolerates_rounding=True,
+        )
+    return MapKind(windowing, joining)
+
+
+def _patch_inputs(view: View) -> tuple[Arrays, Octant]:
+    """As the study prepares a patch, with holes as 0. Past the image's edge it is mirrored."""
+    rows, columns = view.inside
+    patch = np.nan_to_num(view.pixels[:rows, :columns])
+    padding = [(0, full - part) for full, part in zip(view.pixels.shape, view.inside)]
+    return {"image": normalise_patch(np.pad(patch, padding, "symmetric"))[None]}, UNTURNED
+
+
+def _sun_aware_inputs(view: View) -> tuple[Arrays, Octant]:
+    octant = Octant.of(view.grid_azimuth_deg)
+    return window_inputs(view.scores, view.valid, octant, view.incidence_deg, view.contrast, view.reference), octant
+
+
+def _joining(spec: ModelSpec) -> Joining:
+    def from_pixels(detail: np.ndarray, pixel_m: float) -> np.ndarray:
+        return detail[0] * pixel_m
+
+    def from_gradients(gradients: np.ndarray, pixel_m: float) -> np.ndarray:
+        return poisson.integrate(gradients) * (spec.stride * pixel_m)
+
+    def from_metres(elevation: np.ndarray, _pixel_m: float) -> np.ndarray:
+        return elevation[0]
+
+    # Detail is already short in wavelength. Whole heights differ far more between windows, so they reach further.
+    if "detail" in spec.outputs:
+        return Joining("detail", from_pixels, is_above_reference=True, step_px=CELL_PX, reach_px=72, halo_px=256)
+    step_px = max(2, spec.stride)
+    if "gradients" in spec.outputs:  # Integrating them lets errors grow with distance.
+        return Joining("gradients", from_gradients, False, step_px, reach_px=200, halo_px=512, damping_sigma_px=200)
+    return Joining("elevation", from_metres, False, step_px, reach_px=200, halo_px=512)
