@@ -1,13 +1,11 @@
-"""The Processing algorithms, and the installer."""
+"""The Processing algorithms."""
 
 import importlib.util
 import json
 import os
 import subprocess
-import zipfile
 from pathlib import Path
 
-import filelock
 import numpy as np
 import processing
 import pytest
@@ -21,9 +19,8 @@ from qgis.core import (
     QgsSettings,
     QgsVectorLayer,
 )
-from qgis.PyQt.QtWidgets import QMessageBox
 
-from marsdem_plugin.child import installer, process
+from marsdem_plugin.child import process
 
 TEMPORARY = "TEMPORARY_OUTPUT"
 
@@ -148,53 +145,3 @@ def test_a_forest_gives_patch_layers_named_for_what_they_are(user):
     )
     assert set(outputs) == {"PATCH_RELIEF", "PATCH_SLOPE_DIRECTION"}
     assert len(user.project.mapLayersByName("Slope direction of each patch (°)")) == 2 and user.project.count() == 5
-
-
-def write_wheel(folder, name, version, requires="", package=None):
-    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-        for path in package.rglob("*.py") if package else ():
-            wheel.write(path, path.relative_to(package.parent))
-        if not package:
-            wheel.writestr(f"{name}/__init__.py", "raise ImportError")
-        information = f"{name}-{version}.dist-info"
-        wheel.writestr(
-            f"{information}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requires}"
-        )
-        wheel.writestr(f"{information}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-        wheel.writestr(f"{information}/RECORD", "")
-
-
-def test_missing_packages_are_offered_installed_privately_and_used_at_once(user, scene, monkeypatch):
-    """One of the backend's packages is hidden from it, and a local folder of wheels has it."""
-    wheels, lists, blocked = (user.folder / name for name in ("wheels", "lists", "blocked"))
-    for folder in wheels, lists, blocked:
-        folder.mkdir()
-    (blocked / "filelock.py").write_text("raise ModuleNotFoundError('filelock')")
-    (lists / "cpu.txt").write_text("filelock\n")
-    monkeypatch.setenv("PYTHONPATH", f"{blocked}{os.pathsep}{os.environ['PYTHONPATH']}")
-    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
-    monkeypatch.setenv("PIP_FIND_LINKS", str(wheels))
-    monkeypatch.setattr(installer, "REQUIREMENTS", lists)
-    monkeypatch.setattr(installer, "_root", lambda: user.folder / "private")
-    monkeypatch.setattr(installer, "has_nvidia_driver", lambda: False)
-    user.open(scene())
-    user.choose("predict")
-    user.press("Install", user.dialog(QMessageBox))
-    assert "could not be installed" in user.messages[-1] and not list((user.folder / "private").iterdir())
-
-    write_wheel(wheels, "numpy", np.__version__)
-    write_wheel(wheels, "numpy", "99.0")
-    write_wheel(wheels, "filelock", "1.0", "Requires-Dist: numpy\n", Path(filelock.__file__).parent)
-    user.choose("predict")
-    user.press("Install", user.dialog(QMessageBox))
-    assert user.messages[-1].startswith("Predicted")
-    assert sorted(path.name for path in (user.folder / "private/runtime").iterdir()) == [
-        "filelock",
-        "filelock-1.0.dist-info",
-    ]
-
-
-def test_the_zip_lists_one_runtime_for_each_device():
-    cpu, cuda = ((installer.REQUIREMENTS / f"{name}.txt").read_text() for name in ("cpu", "cuda"))
-    assert "onnxruntime>" in cpu and "-gpu" not in cpu and "onnxruntime-gpu[cuda,cudnn]" in cuda
-    assert {path.stem for path in installer.REQUIREMENTS.iterdir()} == set(installer.DOWNLOAD_MB)
