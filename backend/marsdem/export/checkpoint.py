@@ -11,9 +11,12 @@ import torch
 
 from marsdem.errors import MarsDEMError
 from marsdem.models.preprocess import PATCH_PX
-from marsdem.models.spec import ModelSpec
+from marsdem.models.spec import TILE_RANGE_PX, ModelSpec
 from marsdem.models.store.published import CREDIT, LICENCE, PUBLISHED
 from marsdem.networks.unet import OUTPUT_NAMES, UNet
+
+#: A model trained on small patches overlaps them by no more than one part in this many.
+OVERLAP_PARTS = 8
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
@@ -29,7 +32,9 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
         ) from error
     if not isinstance(checkpoint, dict):
         raise MarsDEMError(f"{path} is not a checkpoint: save a dict that has the weights under 'model_state'.")
-    return checkpoint if {"model_state", "architecture"} & checkpoint.keys() else {"model_state": checkpoint}
+    if "model_state" in checkpoint or "architecture" in checkpoint:
+        return checkpoint
+    return {"model_state": checkpoint}
 
 
 def is_relief(checkpoint: Mapping[str, Any]) -> bool:
@@ -38,23 +43,36 @@ def is_relief(checkpoint: Mapping[str, Any]) -> bool:
 
 
 def unet_from(checkpoint: Mapping[str, Any], path: Path) -> tuple[UNet, ModelSpec]:
-    """The checkpoint's U-Net, ready to evaluate, and its description."""
+    """The checkpoint's U-Net, ready to evaluate, and its description.
+
+    Args:
+        checkpoint: From ``load_checkpoint``.
+        path: Its file, whose name tells a published model and is shown in messages.
+    """
     try:
         network = UNet.from_state(checkpoint["model_state"])
         tile_px = int(checkpoint.get("patch_px", PATCH_PX))
-        bands = checkpoint["model_state"]["encoders.0.conv.block.0.weight"].shape[1]
-        if bands != 1 or network.out_channels > len(OUTPUT_NAMES) or not network.min_side_px <= tile_px <= 4096:
+        has_known_channels = network.in_channels == 1 and network.out_channels <= len(OUTPUT_NAMES)
+        if not (has_known_channels and network.min_side_px <= tile_px <= TILE_RANGE_PX[1]):
             raise ValueError("not the study's inputs and outputs")
     except (KeyError, RuntimeError, TypeError, ValueError, AttributeError, IndexError) as error:
         raise MarsDEMError(
             f"{path} does not hold a MarsDEMNet U-Net: use a published checkpoint or one from marsdem-train."
         ) from error
-    published = next((model for model in PUBLISHED.values() if path.name.endswith(model.file_ending)), None)
+    about = {**_implied_by_name(path), **checkpoint}
     return network, ModelSpec(
-        name=str(checkpoint.get("name", published.name if published else path.stem)),
+        name=str(about["name"]),
         outputs=OUTPUT_NAMES[: network.out_channels],
         tile_px=tile_px,
-        overlap_px=min(ModelSpec.overlap_px, tile_px // 8),
-        credit=str(checkpoint.get("credit", CREDIT if published else f"{path.name}, a MarsDEMNet U-Net")),
-        licence=str(checkpoint.get("licence", LICENCE if published else "")),
+        overlap_px=min(ModelSpec.overlap_px, tile_px // OVERLAP_PARTS),
+        credit=str(about["credit"]),
+        licence=str(about["licence"]),
     )
+
+
+def _implied_by_name(path: Path) -> dict[str, str]:
+    """The name, credit and licence of a checkpoint that states none, as the published ones do not."""
+    for model in PUBLISHED.values():
+        if path.name.endswith(model.file_ending):
+            return {"name": model.name, "credit": CREDIT, "licence": LICENCE}
+    return {"name": path.stem, "credit": f"{path.name}, a MarsDEMNet U-Net", "licence": ""}

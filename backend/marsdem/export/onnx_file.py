@@ -6,6 +6,7 @@ import io
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -17,32 +18,54 @@ from marsdem import __version__
 from marsdem.errors import MarsDEMError
 from marsdem.export.checkpoint import is_relief, load_checkpoint, unet_from
 from marsdem.files import publishing
+from marsdem.models.runtime.float16 import halved
 from marsdem.models.spec import MAX_MODEL_BYTES, ModelSpec
+from marsdem.networks.relief import ReliefNet
 from marsdem.networks.unet import UNet
 
-OPSET, IR_VERSION = 17, 8
+#: Old enough for every supported ONNX Runtime, and for other programs' copies of it.
+OPSET = 17
+IR_VERSION = 8
 #: The largest RMS error allowed, as a share of each output's own spread.
-TOLERANCE, FP16_TOLERANCE = 1e-4, 1e-2
+TOLERANCE = 1e-4
+FP16_TOLERANCE = 1e-2
+#: A nearly constant output has no spread to compare with, so this share of its size, or this value, stands in.
+LEAST_SPREAD_SHARE = 0.1
+LEAST_SPREAD = 1e-3
+LOG_ERRORS_ONLY = 3
 #: A quarter of float16's range, since real images drive the network harder than the probe does.
 FP16_PEAK = 16_000
 
 
 def export_checkpoint(source: Path, path: Path, fp16: bool = False) -> None:
-    """Export the network that a checkpoint holds."""
+    """Export the network that a checkpoint holds.
+
+    Args:
+        source: A ``.pt`` file of a U-Net or of the sun-aware network.
+        path: The ONNX file, written in one step or not at all.
+        fp16: Compute in half precision. Inputs and outputs stay float32.
+    """
     checkpoint = load_checkpoint(source)
     if is_relief(checkpoint):
-        from marsdem.networks.relief import ReliefNet
+        _export_relief(checkpoint, source, path, fp16)
+    else:
+        _export_unet(checkpoint, source, path, fp16)
 
-        try:
-            relief = ReliefNet.from_checkpoint(checkpoint)
-        except (KeyError, RuntimeError, TypeError) as error:
-            raise MarsDEMError(f"{source} does not fit this version's sun-aware network: train it again.") from error
-        write_onnx(relief, relief.example_inputs(), relief.spec, path, relief.dynamic_axes, fp16)
-        return
+
+def _export_relief(checkpoint: Mapping[str, Any], source: Path, path: Path, fp16: bool) -> None:
+    try:
+        network = ReliefNet.from_checkpoint(checkpoint)
+    except (KeyError, RuntimeError, TypeError) as error:
+        raise MarsDEMError(f"{source} does not fit this version's sun-aware network: train it again.") from error
+    write_onnx(network, network.example_inputs(), network.spec, path, network.dynamic_axes, fp16)
+
+
+def _export_unet(checkpoint: Mapping[str, Any], source: Path, path: Path, fp16: bool) -> None:
     network, spec = unet_from(checkpoint, source)
     axes = {name: {0: "batch", 2: "rows", 3: "columns"} for name in ("image", *spec.outputs)}
     # Tracing one shape and checking another shows that the file takes any.
-    traced, probe = _textures(2, 2 * network.min_side_px + 1), _textures(1, spec.tile_px)
+    traced = textures(2, 2 * network.min_side_px + 1)
+    probe = textures(1, spec.tile_px)
     write_onnx(_SeparateHeads(network), {"image": traced}, spec, path, axes, fp16, probe={"image": probe})
 
 
@@ -67,9 +90,11 @@ def write_onnx(
         probe: The inputs to check on; by default the examples, with twice their batch where that may vary.
     """
     module.eval()
-    probe = probe or {
-        name: torch.cat([value, value]) if 0 in dynamic_axes.get(name, {}) else value for name, value in inputs.items()
-    }
+    if probe is None:
+        probe = {
+            name: torch.cat([value, value]) if 0 in dynamic_axes.get(name, {}) else value
+            for name, value in inputs.items()
+        }
     expected, peak = _run(module, probe)
     if fp16 and peak > FP16_PEAK:
         raise MarsDEMError(f"{spec.name} computes values too large for half precision: export it without --fp16.")
@@ -89,8 +114,6 @@ def write_onnx(
         )
         model = onnx.load_from_string(stream.getvalue())
         if fp16:
-            from marsdem.models.runtime.float16 import halved
-
             model = halved(model)
     arrays = {name: value.numpy() for name, value in probe.items()}
     save_checked(model, spec, path, arrays, expected, FP16_TOLERANCE if fp16 else TOLERANCE)
@@ -104,28 +127,51 @@ def save_checked(
     expected: Sequence[np.ndarray],
     tolerance: float = TOLERANCE,
 ) -> None:
-    """Describe a graph and publish it, if ONNX Runtime reproduces ``expected`` from the written file."""
-    model.ir_version, model.producer_name, model.producer_version = IR_VERSION, "MarsDEM", __version__
-    onnx.helper.set_model_props(model, spec.to_metadata())
+    """Describe a graph and publish it, if ONNX Runtime reproduces ``expected`` from the written file.
+
+    Args:
+        model: The graph. Any metadata that it has under other keys is kept.
+        spec: Stored in the file's metadata.
+        path: Written in one step, or not at all.
+        inputs: What to run it on, by name.
+        expected: The right answer for each of ``spec.outputs``.
+        tolerance: The largest RMS error, as a share of each output's spread.
+    """
+    model.ir_version = IR_VERSION
+    model.producer_name = "MarsDEM"
+    model.producer_version = __version__
+    onnx.helper.set_model_props(model, {**metadata_of(model), **spec.to_metadata()})
     if model.ByteSize() > MAX_MODEL_BYTES:
         raise MarsDEMError(f"{spec.name} is over ONNX's limit of 2 GB: train a smaller model.")
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
     with publishing(path) as draft:
         draft.write_bytes(model.SerializeToString())
-        session = onnxruntime.InferenceSession(str(draft), options, providers=["CPUExecutionProvider"])
-        results = session.run(list(spec.outputs), {given.name: inputs[given.name] for given in session.get_inputs()})
-        for name, result, truth in zip(spec.outputs, results, expected):
+        for name, result, truth in zip(spec.outputs, run_file(draft, spec.outputs, inputs), expected):
             if not np.isfinite(truth).all():
                 raise MarsDEMError(f"{spec.name} gives {name} values that are not numbers: use an earlier checkpoint.")
             error = np.sqrt(np.mean((result - truth) ** 2)) if result.shape == truth.shape else np.inf
-            # A nearly constant output has no spread to compare with, so its size sets a floor.
-            if not error <= tolerance * max(truth.std(), 0.1 * np.abs(truth).mean(), 1e-3):
+            spread = max(truth.std(), LEAST_SPREAD_SHARE * np.abs(truth).mean(), LEAST_SPREAD)
+            if not error <= tolerance * spread:  # Written so that NaN fails too.
                 fix = "export it without --fp16" if tolerance > TOLERANCE else "update torch and onnx"
                 raise MarsDEMError(f"{spec.name}'s {name} disagrees with the original by {error:.3g} in ONNX: {fix}.")
 
 
+def metadata_of(model: onnx.ModelProto) -> dict[str, str]:
+    """A graph's metadata, by key."""
+    return {entry.key: entry.value for entry in model.metadata_props}
+
+
+def run_file(path: Path, outputs: Sequence[str], inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """Run an ONNX file once on the CPU. Inputs that its graph does not use are left out."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.log_severity_level = LOG_ERRORS_ONLY
+    session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
+    return session.run(list(outputs), {used.name: inputs[used.name] for used in session.get_inputs()})
+
+
 class _SeparateHeads(nn.Module):
+    """A U-Net that returns each map on its own, so that each has a name in the file."""
+
     def __init__(self, network: UNet) -> None:
         super().__init__()
         self.network = network
@@ -134,8 +180,8 @@ class _SeparateHeads(nn.Module):
         return tuple(self.network.maps(image))
 
 
-def _textures(count: int, side_px: int) -> Tensor:
-    """Standardised noise with structure at every scale, as terrain has."""
+def textures(count: int, side_px: int) -> Tensor:
+    """Standardised noise (count, 1, side_px, side_px) with structure at every scale, as terrain has."""
     noise = torch.randn(count, 1, side_px, side_px, generator=torch.Generator().manual_seed(0))
     frequency = torch.hypot(torch.fft.fftfreq(side_px)[:, None], torch.fft.rfftfreq(side_px))
     texture = torch.fft.irfft2(torch.fft.rfft2(noise) / (frequency + 1 / side_px), s=(side_px, side_px))
@@ -157,4 +203,6 @@ def _run(module: nn.Module, inputs: Mapping[str, Tensor]) -> tuple[list[np.ndarr
         outputs = module(*inputs.values())
     for hook in hooks:
         hook.remove()
-    return [output.numpy() for output in ([outputs] if isinstance(outputs, Tensor) else outputs)], max(peaks)
+    if isinstance(outputs, Tensor):
+        outputs = [outputs]
+    return [output.numpy() for output in outputs], max(peaks)

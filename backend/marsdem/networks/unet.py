@@ -44,6 +44,7 @@ class UNet(nn.Module):
 
     def __init__(self, in_channels: int = 1, out_channels: int = 1, num_blocks: int = 4, base_ch: int = 32) -> None:
         super().__init__()
+        self.in_channels = in_channels
         self.out_channels = out_channels
         self.min_side_px = 1 << num_blocks
         widths = [base_ch << level for level in range(num_blocks)]
