@@ -12,7 +12,7 @@ from qgis.core import (
     QgsProcessingParameterFileDestination,
 )
 
-from marsdem.models.store.published import PUBLISHED
+from marsdem.models.store.catalogue import list_models
 
 from ..child import engine
 from ..text import tr
@@ -28,19 +28,28 @@ class Export(Algorithm):
 
     def shortHelpString(self) -> str:
         return tr(
-            "Turns a PyTorch checkpoint, or a published MarsDEMNet model, into an ONNX file that is checked against it."
+            "Turns a PyTorch checkpoint, or a published MarsDEMNet model, into an ONNX file that is checked against "
+            "it. The bundled model is copied as it is."
         )
 
     def initAlgorithm(self, _configuration: Any = None) -> None:
+        names = [entry.name for entry in list_models()]
         self.add(QgsProcessingParameterFile("CHECKPOINT", tr("Checkpoint (.pt)"), optional=True))
-        self.add(choice("MODEL", tr("Otherwise this published model"), list(PUBLISHED), list(PUBLISHED)[-1]))
+        self.add(choice("MODEL", tr("Otherwise this model"), names, names[-1]))
         self.add(QgsProcessingParameterBoolean("FP16", tr("Half precision, for a GPU"), False))
+        self.add(
+            QgsProcessingParameterBoolean("DEEPNESS", tr("Fixed sides, for the Deepness plugin"), False),
+            tr("For U-Nets only. The file takes square tiles of the size it was trained on, and normalises them."),
+        )
         self.add(QgsProcessingParameterFileDestination("OUTPUT", tr("ONNX model"), "ONNX (*.onnx)"))
 
     def work(self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Values:
-        model = self.parameterAsFile(values, "CHECKPOINT", context) or self.parameterAsEnumString(
-            values, "MODEL", context
-        )
+        model = self.parameterAsFile(values, "CHECKPOINT", context)
+        if not model:
+            model = self.parameterAsEnumString(values, "MODEL", context)
         words = ["export", f"--output={self.parameterAsFileOutput(values, 'OUTPUT', context)}", "--overwrite"]
-        words += ["--fp16"] * self.parameterAsBoolean(values, "FP16", context)
+        if self.parameterAsBoolean(values, "FP16", context):
+            words.append("--fp16")
+        if self.parameterAsBoolean(values, "DEEPNESS", context):
+            words.append("--deepness")
         return {"OUTPUT": engine.call([*words, "--", model], feedback)["path"]}

@@ -15,13 +15,16 @@ import torch
 from hub_server import serving_hub
 from huggingface_hub import constants
 from PIL import Image
+from worlds import read
 
 import marsdem
 from marsdem.cli import main
 from marsdem.errors import MarsDEMError, MissingExtraError
 from marsdem.export.onnx_file import write_onnx
+from marsdem.models.preprocess import normalise_patch
 from marsdem.models.spec import ModelSpec
 from marsdem.models.store import hub
+from marsdem.models.store.catalogue import BUNDLED_FILE
 from marsdem.models.store.published import CREDIT, PUBLISHED, REPOSITORY
 from marsdem.models.store.resolve import onnx_for
 from marsdem.networks import UNet
@@ -84,6 +87,62 @@ def test_the_sun_aware_network_exports(tmp_path):
     (tmp_path / "relief.pt").write_bytes(saved(network.checkpoint()))
     assert main(["export", str(tmp_path / "relief.pt"), "-o", str(tmp_path / "relief.onnx")]) == 0
     assert open_model(tmp_path / "relief.onnx")[1] == network.spec
+
+
+def test_the_bundled_model_exports_without_pytorch(tmp_path):
+    code = "import sys; sys.modules['torch'] = sys.modules['onnx'] = None; from marsdem.cli import main; exit(main())"
+    subprocess.run([sys.executable, "-c", code, "export", "marsdem", "-o", tmp_path / "copy.onnx"], check=True)
+    assert (tmp_path / "copy.onnx").read_bytes() == BUNDLED_FILE.read_bytes()
+
+
+@pytest.mark.parametrize("source", ["checkpoint", "half precision", "onnx", "its own result"])
+def test_a_file_for_deepness_is_square_and_normalises_its_own_tiles(network, checkpoint, tmp_path, source):
+    flags = ["--fp16"] if source == "half precision" else []
+    if source in ("onnx", "its own result"):
+        first_flags = [] if source == "onnx" else ["--deepness"]
+        assert main(["export", str(checkpoint), "-o", str(tmp_path / "first.onnx"), *first_flags]) == 0
+        checkpoint = tmp_path / "first.onnx"
+    assert main(["export", str(checkpoint), "-o", str(tmp_path / "fixed.onnx"), "--deepness", *flags]) == 0
+    onnx.checker.check_model(tmp_path / "fixed.onnx")
+    session = open_model(tmp_path / "fixed.onnx")[0]
+    assert [value.shape for value in (*session.get_inputs(), *session.get_outputs())] == [["batch", 1, 64, 64]] * 4
+    settings = {key: json.loads(text) for key, text in session.get_modelmeta().custom_metadata_map.items()}
+    assert (settings["model_type"], settings["resolution"], settings["tile_size"]) == ("Regressor", 600, 64)
+    assert settings["class_names"] == [{"0": "elevation"}, {"0": "slope"}, {"0": "roughness"}]
+
+    tiles = np.random.default_rng(0).gamma(3, 12, (3, 1, 64, 64)).astype(np.uint8)
+    tiles[1, :, :20] = 0
+    tiles[2] = 77
+    expected = network(torch.from_numpy(np.stack([normalise_patch(tile[0])[None] for tile in tiles]))).detach()
+    predicted = np.hstack(session.run(None, {"image": np.float32(tiles / 255)}))
+    np.testing.assert_allclose(predicted, expected, atol=2e-3 if flags else 1e-5)
+
+
+def test_a_file_for_deepness_predicts_as_the_plain_one(checkpoint, tmp_path):
+    Image.fromarray(np.random.default_rng(0).integers(1, 255, (50, 150), np.uint8)).save(tmp_path / "scene.png")
+    heights = []
+    for name, flags in ("plain", []), ("fixed", ["--deepness"]):
+        model = str(tmp_path / f"{name}.onnx")
+        assert main(["export", str(checkpoint), "-o", model, *flags]) == 0
+        prediction = marsdem.predict(tmp_path / "scene.png", tmp_path / name, model=model, pixel_size=6, float32=True)
+        heights.append(read(prediction.layers["elevation"]))
+    np.testing.assert_allclose(*heights, atol=1e-3)  # Layers are rounded to steps of 1 / 1024 m.
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["marsdem", "--deepness"], "needs the sun"),
+        (["marsdem", "--fp16"], "leave out --fp16"),
+        ([str(BUNDLED_FILE), "--deepness"], "needs more than an image"),
+        ([str(BUNDLED_FILE)], "exported already"),
+        (["missing.onnx", "--deepness"], "There is no model"),
+    ],
+)
+def test_an_impossible_export_says_why(words, message, tmp_path, capsys):
+    assert main(["export", *words, "-o", str(tmp_path / "out.onnx")]) == 1
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
 
 
 def test_files_are_replaced_only_on_request(checkpoint, tmp_path, capsys):
