@@ -1,0 +1,83 @@
+"""A crater count: the craters of one area, and that area's size."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+
+@dataclass(frozen=True)
+class Ring:
+    """One closed line of a count area's outline.
+
+    Attributes:
+        part: Which polygon it belongs to, from 1. A hole has the number of the polygon around it.
+        is_hole: Whether the ground inside it is left out.
+        lonlat_deg: Its vertices (n, 2), east and north.
+    """
+
+    part: int
+    is_hole: bool
+    lonlat_deg: np.ndarray
+
+
+@dataclass(frozen=True)
+class Count:
+    """Craters, with one value each in every array. What is unknown is NaN.
+
+    Attributes:
+        diameters_km: From rim to rim.
+        fractions: The share of each that lies in the area.
+        lon_deg: Their centres, east.
+        lat_deg: Their centres, planetocentric north.
+        depths_m: From rim to floor.
+        is_unreviewed: Which were found by the detector, and accepted by nobody yet.
+        area_km2: The size of the ground that was counted.
+        perimeter_km: The length of its outline.
+        outline: That outline; empty where it is unknown.
+        name: What the area is called.
+    """
+
+    diameters_km: np.ndarray
+    fractions: np.ndarray
+    lon_deg: np.ndarray
+    lat_deg: np.ndarray
+    depths_m: np.ndarray
+    is_unreviewed: np.ndarray
+    area_km2: float
+    perimeter_km: float = math.nan
+    outline: tuple[Ring, ...] = ()
+    name: str = ""
+
+    @classmethod
+    def of(
+        cls,
+        diameters_km: ArrayLike,
+        area_km2: float,
+        fractions: ArrayLike = 1.0,
+        lon_deg: ArrayLike = math.nan,
+        lat_deg: ArrayLike = math.nan,
+    ) -> Count:
+        """A count of reviewed craters with no depths. One value serves for all the craters."""
+        diameters = np.asarray(diameters_km, float)
+        return cls(
+            diameters_km=diameters,
+            fractions=np.full(diameters.shape, fractions, float),
+            lon_deg=np.full(diameters.shape, lon_deg, float),
+            lat_deg=np.full(diameters.shape, lat_deg, float),
+            depths_m=np.full(diameters.shape, math.nan),
+            is_unreviewed=np.zeros(diameters.shape, bool),
+            area_km2=area_km2,
+        )
+
+    @property
+    def is_placed(self) -> bool:
+        """Whether every crater has a longitude and a latitude."""
+        return bool(np.isfinite(self.lon_deg + self.lat_deg).all())
+
+    def in_range(self, range_km: tuple[float, float]) -> np.ndarray:
+        """Which craters are at least the first diameter, and under the second."""
+        return (self.diameters_km >= range_km[0]) & (self.diameters_km < range_km[1])
