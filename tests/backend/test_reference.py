@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from osgeo import gdal
 from worlds import DEGREE_M, SUN, bounds_of, centred, local_crs, planet_heights, read, warp, world, write, write_planet
 
 import marsdem

@@ -36,14 +36,17 @@ class Download:
         version: What the latest replies said of the file: its size, and its ETag or date where there is one.
     """
 
-    def __init__(self, url: str, title: str) -> None:
+    def __init__(self, url: str, title: str, is_allowed: bool = True) -> None:
         self._url = url
         self._title = title
+        self._is_allowed = is_allowed
         self._dataset: gdal.Dataset | None = None
         self.version: dict[str, str] = {}
 
     def fetch(self, take: Callable[[gdal.Dataset], Result], patience_s: float) -> Result:
         """Read something from the file. No further attempt starts after ``patience_s``."""
+        if not self._is_allowed:
+            raise ReferenceUnreachableError(f"These rows of {self._title} have not been downloaded.")
         if is_offline():
             raise self._unreachable("MARSDEM_OFFLINE is set", "unset it")
         start = time.monotonic()

@@ -37,13 +37,15 @@ class ReferencePatch:
         name: ``mola``, ``hrsc`` or a file.
         lon: Planetocentric degrees east, of any shape.
         lat: Degrees north, of the same shape.
+        download: Whether rows of a global DEM that are not in the cache may be fetched.
 
     Attributes:
         dem: The whole reference.
         cell_m: The longer side of its cells here.
     """
 
-    def __init__(self, name: str, lon: np.ndarray, lat: np.ndarray) -> None:
+    def __init__(self, name: str, lon: np.ndarray, lat: np.ndarray, download: bool = True) -> None:
+        self._may_download = download
         try:
             heights_m = self._load(name, lon, lat)
         except FileChangedError:
@@ -79,7 +81,7 @@ class ReferencePatch:
         )
 
     def _load(self, name: str, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-        self.dem = dem = RemoteDem(name) if name in GLOBAL_REFERENCES else Dem(name)
+        self.dem = dem = RemoteDem(name, self._may_download) if name in GLOBAL_REFERENCES else Dem(name)
         if dem.crs is None:
             raise MarsDEMError(f"The reference {dem.file_name} has no CRS: assign its Mars CRS.")
         self._crs = dem.crs
@@ -126,10 +128,10 @@ class ReferencePatch:
         return box, heights_m
 
 
-def reference_at(reference: str, crs: MarsCrs, x: ArrayLike, y: ArrayLike) -> np.ndarray:
+def reference_at(reference: str, crs: MarsCrs, x: ArrayLike, y: ArrayLike, download: bool = True) -> np.ndarray:
     """Heights in metres of ``mola``, ``hrsc`` or a file at map coordinates; NaN where it has none."""
     lon, lat = crs.lonlat(x, y)
-    patch = ReferencePatch(reference, lon, lat)
+    patch = ReferencePatch(reference, lon, lat, download)
     return patch.known_heights_m(patch.cells(lon, lat))
 
 

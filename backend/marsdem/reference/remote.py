@@ -75,11 +75,11 @@ class FileChangedError(ReferenceUnreachableError):
 class RemoteDem:
     """``mola`` or ``hrsc``, read like a ``Dem``. Cached rows belong to one version of the file, and are never mixed."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, may_download: bool = True) -> None:
         self.name = name
         self.file_name = name.upper()
         url = os.environ.get(f"MARSDEM_{self.file_name}_URL") or URLS[name]
-        self._download = Download(url, self.file_name)
+        self._download = Download(url, self.file_name, may_download)
         self._header_path = cache_folder("references") / f"{name}-{_digest(url)}.json"
         self._header = self._load_header()
         self.transform: Transform = tuple(self._header.transform)
