@@ -105,7 +105,7 @@ def planet_heights(lon, lat):
     return 2000 * np.sin(np.radians(lon)) + 1500 * np.sin(np.radians(lat * 90)) + 500 * np.sin(np.radians(lon * 60))
 
 
-def write_planet(path, latitudes, srs="IAU_2015:49910", west=-180):
+def write_planet(path, latitudes, srs="IAU_2015:49910", west=-180, lift_m=0):
     """Laid out as MOLA is, 46,080 x 23,040 Int16 in one-row strips, and sparse but near these latitudes."""
     unit = 1 if crs(srs).IsGeographic() else DEGREE_M
     dataset = gdal.GetDriverByName("GTiff").Create(
@@ -118,5 +118,5 @@ def write_planet(path, latitudes, srs="IAU_2015:49910", west=-180):
     for latitude in latitudes:
         top = round((90 - latitude) * 128) - 48
         lat = 90 - (np.arange(top, top + 96)[:, None] + 0.5) / 128
-        band.WriteArray(planet_heights(west + (np.arange(46080) + 0.5) / 128, lat).round(), 0, top)
+        band.WriteArray(planet_heights(west + (np.arange(46080) + 0.5) / 128, lat).round() + lift_m, 0, top)
     return path

@@ -1,3 +1,4 @@
+import gzip
 import json
 import shutil
 import subprocess
@@ -7,9 +8,12 @@ import time
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-from worlds import SUN, centred, local_crs, read, world, write
+from worlds import SUN, centred, local_crs, read, world, write, write_planet
 
 from marsdem.cli import main
+from marsdem.prediction import job
+from marsdem.rasters.companions import find_companions
+from marsdem.rasters.raster import Raster
 
 SIDE_PX = 384
 
@@ -97,3 +101,79 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_result(tiles, local, tmp_
                 worker.wait()
     for name in "elevation", "slope", "roughness", "confidence":
         np.testing.assert_array_equal(read(tmp_path / f"mosaic_{name}.vrt"), read(local / f"mosaic_{name}.vrt"))
+
+
+def batch(*words):
+    return main(["batch", *map(str, words), "--retries=0"])
+
+
+def small(path, column=0, **details):
+    """A little scene, one of a row that do not touch."""
+    return write(path, world().image[:80, :80], (600 * column, 6, 0, 0, 0, -6), "IAU_2015:49910", **details)
+
+
+def test_every_file_of_a_folder_is_predicted_or_accounted_for(tmp_path):
+    folder = tmp_path / "in"
+    (folder / "more").mkdir(parents=True)
+    small(folder / "north_slope.tif")
+    small(folder / "vicar.vic", 1, driver="VICAR")
+    small(folder / "detached.lbl", 2, driver="ISIS3", options=["DATA_LOCATION=EXTERNAL"])
+    small(folder / "pds4.xml", 3, driver="PDS4")
+    small(folder / "picture.bmp", 4, driver="BMP")
+    (folder / "zipped.tif.gz").write_bytes(gzip.compress(small(tmp_path / "a.tif", 5).read_bytes()))
+    (folder / "notes.md").write_text("not an image")
+    for _ in "first", "with its own layers among the images":
+        assert batch(folder, "-o", folder, "--reference=none") == 0
+        names = [entry["image"] for entry in report(folder)["images"]]
+        assert names == ["detached.lbl", "north_slope.tif", "pds4.xml", "picture.bmp", "vicar.vic", "zipped.tif.gz"]
+        assert list(report(folder)["passed_over"]) == ["more", "notes.md"]
+    assert report(folder)["skipped"] == 6
+    assert str(tmp_path) not in (folder / "batch-report.json").read_text()
+
+
+def test_a_corrupt_tile_does_not_fail_its_neighbours(tiles, tmp_path):
+    folder = shutil.copytree(tiles[0], tmp_path / "in", ignore=shutil.ignore_patterns("reference*"))
+    (folder / "t0_0.tif").write_bytes((folder / "t0_0.tif").read_bytes()[:40_000])
+    for status in "done", "skipped":
+        assert batch(folder, "-o", tmp_path, *tiles[1]) == 1
+        assert [entry["status"] for entry in report(tmp_path)["images"]] == ["failed", status, status, status]
+    assert "t0_0.tif cannot be predicted" in report(tmp_path)["images"][1]["message"]
+
+
+def test_an_unexpected_error_is_one_image_s_failure(tmp_path, monkeypatch):
+    run = job.run
+    monkeypatch.setattr(job, "run", lambda image, *a, **k: 1 / 0 if image.endswith("a.tif") else run(image, *a, **k))
+    assert batch(small(tmp_path / "a.tif"), small(tmp_path / "b.tif", 1), "-o", tmp_path, "--reference=none") == 1
+    first, second = report(tmp_path)["images"]
+    assert "ZeroDivisionError" in first["message"] and second["status"] == "done"
+
+
+def test_an_unreachable_reference_fails_the_tile_until_it_can_be_had(tmp_path):
+    image = small(tmp_path / "a.tif")
+    assert batch(image, "-o", tmp_path / "out") == 1
+    assert "MOLA could not be fetched" in report(tmp_path / "out")["images"][0]["message"]
+    assert not list(tmp_path.glob("out/*.tif"))
+    assert batch(image, "-o", tmp_path / "out", "--reference", write_planet(tmp_path / "planet.tif", [0])) == 0
+
+
+def test_a_second_batch_adds_to_the_first_and_keeps_relative_heights_apart(tmp_path):
+    output, planet = tmp_path / "out", write_planet(tmp_path / "planet.tif", [0])
+    assert batch(small(tmp_path / "a.tif"), "-o", output, "--reference=none") == 0
+    for column, name in (1, "b.tif"), (2, "c.tif"):
+        assert batch(small(tmp_path / name, column), "-o", output, "--reference", planet) == 0
+    assert [entry["image"] for entry in report(output)["earlier_images"]] == ["../a.tif", "../b.tif"]
+    main_mosaic, second = Raster(output / "mosaic_elevation.vrt"), Raster(output / "mosaic2_elevation.vrt")
+    assert (main_mosaic.provenance.heights, main_mosaic.provenance.image_count) == ("absolute", 2)
+    assert (second.provenance.heights, second.box.width) == ("relative", 80)
+    np.testing.assert_array_equal(read(main_mosaic.name)[:, :80], read(output / "b_elevation.tif"))
+    assert find_companions(main_mosaic.name, main_mosaic.provenance, ["slope"]) == {
+        "slope": str(output / "mosaic_slope.vrt")
+    }
+
+
+@pytest.mark.parametrize("name", ["mosaic_slope.vrt", "mosaic2_elevation.vrt", "batch-report.json"])
+def test_a_user_s_own_file_is_not_replaced_unasked(name, tmp_path, capsys):
+    (tmp_path / name).write_text("mine")
+    assert batch(small(tmp_path / "a.tif"), "-o", tmp_path, "--reference=none") == 1
+    assert f"{name} exists" in capsys.readouterr().err and (tmp_path / name).read_text() == "mine"
+    assert batch(tmp_path / "a.tif", "-o", tmp_path, "--reference=none", "--overwrite") == 0

@@ -4,52 +4,68 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from marsdem.batch.plan import Task
-from marsdem.errors import MarsDEMError, MissingExtraError
+from marsdem.batch.report import Outcome
+from marsdem.errors import MarsDEMError, MissingExtraError, cause_of
 from marsdem.options import Options
 from marsdem.prediction import job
 
 CONNECT_TIMEOUT_S = 15
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """``status`` is done, skipped or failed."""
-
-    image: str
-    status: str
-    layers: dict[str, str] = field(default_factory=dict)
-    message: str = ""
-
-
-def run_task(task: Task, output: Path, options: Options, retries: int) -> Outcome:
-    """Predict one image unless that is done. A failure is an outcome, so that the rest of the batch goes on."""
-    message = ""
-    for attempt in range(retries + 1):
-        time.sleep(attempt)
-        try:
-            prediction = job.run(task.image, output, options, neighbours=task.neighbours, reuse=True)
-        except (MarsDEMError, OSError, MemoryError) as error:
-            message = str(error) or "The machine ran out of memory: use fewer --threads."
-            continue
-        layers = {name: str(path) for name, path in prediction.layers.items()}
-        return Outcome(task.image, "skipped" if prediction.is_reused else "done", layers, " ".join(prediction.notes))
-    return Outcome(task.image, "failed", message=message)
+RETRY_PAUSE_S = 1
+FILE_OPTIONS = ("model", "reference", "seam_map")
 
 
 def outcomes(
     tasks: Sequence[Task], output: Path, options: Options, retries: int, scheduler: str | None
 ) -> Iterator[Outcome]:
     """Each task's outcome as it arrives. A cluster's workers need MarsDEM, and the same paths."""
-    # Workers have their own working folders.
-    files = {name: Path(value) for name in ("model", "reference", "seam_map") if (value := getattr(options, name))}
-    options = replace(options, **{name: str(path.absolute()) for name, path in files.items() if path.exists()})  # type: ignore[arg-type]
     if scheduler is None:
-        yield from (run_task(task, output, options, retries) for task in tasks)
-        return
+        return (run_task(task, output, options, retries) for task in tasks)
+    return _on_cluster(tasks, output, _with_full_paths(options), retries, scheduler)
+
+
+def run_task(task: Task, output: Path, options: Options, retries: int) -> Outcome:
+    """Predict one image unless that is done. A failure is an outcome, so that the rest of the batch goes on."""
+    for attempt in range(retries + 1):
+        time.sleep(RETRY_PAUSE_S * attempt)
+        try:
+            prediction = job.run(task.image, output, options, neighbours=task.neighbours, reuse=True)
+        except Exception as error:
+            message = _failure_message(error)
+            continue
+        layers = {name: str(path) for name, path in prediction.layers.items()}
+        return Outcome(task.image, "skipped" if prediction.is_reused else "done", layers, " ".join(prediction.notes))
+    return Outcome(task.image, "failed", message=message)
+
+
+def _failure_message(error: Exception) -> str:
+    if isinstance(error, (MarsDEMError, OSError)):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "The machine ran out of memory: use fewer --threads."
+    return (
+        f"MarsDEM failed unexpectedly ({type(error).__name__}: {cause_of(error)}): "
+        "run 'marsdem predict' on this image for the details."
+    )
+
+
+def _with_full_paths(options: Options) -> Options:
+    """Workers have their own working folders."""
+    changes: dict[str, Any] = {}
+    for name in FILE_OPTIONS:
+        value = getattr(options, name)
+        if value and Path(value).exists():
+            changes[name] = str(Path(value).absolute())
+    return replace(options, **changes)
+
+
+def _on_cluster(
+    tasks: Sequence[Task], output: Path, options: Options, retries: int, scheduler: str
+) -> Iterator[Outcome]:
     try:
         from distributed import Client, as_completed
     except ImportError as error:
@@ -63,9 +79,9 @@ def outcomes(
         for future in as_completed(waiting):
             task = waiting.pop(future)
             try:
-                yield future.result()
+                outcome = future.result()
             except Exception as error:  # Workers that keep dying on this image, or that lack MarsDEM.
-                yield Outcome(
-                    task.image, "failed", message=f"The cluster could not run it ({error}): see the workers' logs."
-                )
+                message = f"The cluster could not run it ({cause_of(error)}): see the workers' logs."
+                outcome = Outcome(task.image, "failed", message=message)
             future.release()
+            yield outcome

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import argparse
 import itertools
-import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from marsdem.batch.mosaic import build_mosaics
-from marsdem.batch.plan import find_images, plan
-from marsdem.batch.run import Outcome, outcomes
+from marsdem.batch.mosaic import build_mosaics, foreign_files
+from marsdem.batch.plan import plan
+from marsdem.batch.report import REPORT_NAME, Outcome, counts, read_report, write_report
+from marsdem.batch.run import outcomes
+from marsdem.batch.sources import find_images
 from marsdem.commands.predict import add_options, chosen_options
-from marsdem.files import publishing
+from marsdem.files import check_replaceable
 from marsdem.models.store.resolve import model_file
+
+MOST_RETRIES = 9
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,30 +25,53 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_options(parser, without=("bounds", "seam_map"))
     parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler; by default images run here, in turn")
     parser.add_argument(
-        "--retries", type=int, choices=range(10), default=1, metavar="N", help="more tries after a failure"
+        "--retries",
+        type=int,
+        choices=range(MOST_RETRIES + 1),
+        default=1,
+        metavar="N",
+        help="more tries after a failure",
     )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options, output = chosen_options(arguments), Path(arguments.output).absolute()
+    options = chosen_options(arguments)
+    output = Path(arguments.output).absolute()
+    report = output / REPORT_NAME
+    found = find_images(arguments.sources, options.reference)
+    foreign_report = [] if read_report(report) else [report]
+    check_replaceable([*foreign_files(output), *foreign_report], options.overwrite, found.images)
     model_file(options.model)  # A wrong name fails once, and a download happens once.
-    tasks, refused = plan(find_images(arguments.sources, options.reference), options.pixel_size)
-    results, total = [], len(tasks) + len(refused)
-    failures = (Outcome(image, "failed", message=message) for image, message in refused.items())
-    for outcome in itertools.chain(failures, outcomes(tasks, output, options, arguments.retries, arguments.scheduler)):
-        results.append(outcome)
-        if arguments.json:
-            arguments.on_event({"event": "image", "fraction": len(results) / total, **asdict(outcome)})
-        else:
-            print(f"[{len(results)}/{total}] {outcome.status}: {outcome.image} {outcome.message}", file=sys.stderr)
-    mosaics, notes = build_mosaics([outcome for outcome in results if outcome.layers], output)
-    counts = {status: sum(outcome.status == status for outcome in results) for status in ("done", "skipped", "failed")}
-    summary = {**counts, "mosaics": [str(path) for path in mosaics], "notes": notes}
-    with publishing(report := output / "batch-report.json") as draft:
-        draft.write_text(json.dumps({**summary, "images": [asdict(outcome) for outcome in results]}, indent=1))
+    tasks, refused = plan(found.images, options.pixel_size)
+    failures = [Outcome(image, "failed", message=message) for image, message in refused.items()]
+    arriving = outcomes(tasks, output, options, arguments.retries, arguments.scheduler)
+
+    results: list[Outcome] = []
+    mosaics: list[Path] = []
+    notes = [f"{Path(path).name} was passed over. {reason}" for path, reason in found.passed_over.items()]
+    try:
+        for outcome in itertools.chain(failures, arriving):
+            results.append(outcome)
+            _show(outcome, len(results), len(found.images), arguments)
+        layers = [Path(path) for outcome in results for path in outcome.layers.values()]
+        mosaics, mosaic_notes = build_mosaics(layers, output)
+        notes += mosaic_notes
+    finally:
+        if results:  # A batch that is stopped still tells how far it got.
+            write_report(report, results, found.passed_over, mosaics, notes)
+
+    totals = counts(results)
     if arguments.json:
-        arguments.on_event({"event": "done", **summary, "report": str(report)})
+        paths = {"mosaics": [str(path) for path in mosaics], "report": str(report)}
+        arguments.on_event({"event": "done", **totals, **paths, "notes": notes})
     else:
-        print(*notes, ", ".join(f"{count} {status}" for status, count in counts.items()), sep="\n", file=sys.stderr)
+        print(*notes, ", ".join(f"{count} {status}" for status, count in totals.items()), sep="\n", file=sys.stderr)
         print(*mosaics, report, sep="\n")
-    return int(counts["failed"] > 0)
+    return int(totals["failed"] > 0)
+
+
+def _show(outcome: Outcome, number: int, total: int, arguments: argparse.Namespace) -> None:
+    if arguments.json:
+        arguments.on_event({"event": "image", "fraction": number / total, **asdict(outcome)})
+    else:
+        print(f"[{number}/{total}] {outcome.status}: {outcome.image} {outcome.message}", file=sys.stderr)
