@@ -300,24 +300,39 @@ def test_a_constant_image_is_flat_with_no_confidence(tmp_path):
     assert not any(values.any() for values in result.values())
 
 
-def test_awkward_paths_and_a_decimal_comma_locale(plain, tmp_path):
+@pytest.fixture(scope="module")
+def german(tmp_path_factory):
+    """The variables of a locale with a decimal comma, compiled here as few machines have one installed."""
+    folder = tmp_path_factory.mktemp("locales")
+    if not Path("/usr/share/i18n/locales/de_DE").exists():
+        pytest.skip("the sources of locales are absent: install Debian's locales package")
+    subprocess.run(["/usr/bin/localedef", "-i", "de_DE", "-f", "UTF-8", folder / "de_DE.UTF-8"], check=True)
+    return {**os.environ, "LOCPATH": str(folder), "LC_ALL": "de_DE.UTF-8"}
+
+
+def test_awkward_paths_and_a_decimal_comma_locale(plain, german, tmp_path):
+    """Python leaves the C library's numbers alone unless asked, as Qt asks it in QGIS."""
     name = "-é 火星 'x' \"y\" $z;.tif"
     placed(tmp_path / name)
-    command = [
-        sys.executable,
-        "-m",
-        "marsdem",
-        "predict",
-        "-o",
-        "résumé dir",
-        "--sun-azimuth=290.0",
-        "--incidence=55",
-        "--reference=none",
-        "--",
-        name,
-    ]
-    subprocess.run(command, cwd=tmp_path, env={**os.environ, "LC_ALL": "de_DE.UTF-8"}, check=True)
-    np.testing.assert_array_equal(read(tmp_path / "résumé dir" / f"{Path(name).stem}_slope.tif"), plain["slope"])
+    program = (
+        "import locale, sys; locale.setlocale(locale.LC_ALL, ''); assert locale.str(0.5) == '0,5'; "
+        "from marsdem.cli import main; sys.exit(main())"
+    )
+    words = ["predict", "-o", "résumé dir", "--sun-azimuth=290.0", "--incidence=55", "--reference=none", "--", name]
+    subprocess.run([sys.executable, "-c", program, *words], cwd=tmp_path, env=german, check=True)
+    slope = gdal.Open(str(tmp_path / "résumé dir" / f"{Path(name).stem}_slope.tif"))
+    np.testing.assert_array_equal(slope.ReadAsArray(), plain["slope"])
+    assert slope.GetGeoTransform() == PLACE and slope.GetMetadataItem("MARSDEM_INCIDENCE") == "55.0"
+    assert slope.GetRasterBand(1).GetStatistics(False, False)[2] == pytest.approx(plain["slope"].mean(), rel=1e-4)
+
+
+def test_reading_a_gzipped_image_leaves_nothing_beside_it(tmp_path):
+    (tmp_path / "in").mkdir()
+    subprocess.run(
+        [sys.executable, "-m", "marsdem", "predict", gzipped(tmp_path / "in"), "-o", tmp_path, "--reference=none"],
+        check=True,
+    )
+    assert sorted(path.name for path in (tmp_path / "in").iterdir()) == ["a.tif", "b.tif.gz"]
 
 
 @given(

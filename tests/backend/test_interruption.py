@@ -7,14 +7,18 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
-from toy_models import heights_model
+from filelock import FileLock
+from toy_models import CENTRE, convolution, heights_model
 from worlds import centred, local_crs, read, world, write
 
 import marsdem
 from marsdem.errors import MarsDEMError
+from marsdem.layers import draft
+from marsdem.models.spec import ModelSpec
 from marsdem.prediction import job
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals and limits")
@@ -54,18 +58,98 @@ def check_whole(folder, case):
         np.testing.assert_array_equal(read(folder / name), values)
 
 
-def test_twenty_kills_harm_nothing(case, tmp_path):
+@pytest.fixture(scope="module")
+def other(case):
+    """Another model, and its answer, which differs in every layer."""
+    model = convolution(case[0].with_name("other.onnx"), [-35 * CENTRE], ModelSpec("other", tile_px=256))
+    layers = marsdem.predict(case[0], case[0].parent / "other", model=model, reference="none").layers
+    answer = {path.name: read(path) for path in layers.values()}
+    assert not any(np.array_equal(values, case[2][name]) for name, values in answer.items())
+    return case[0], model, answer
+
+
+def run_in(folder, *runs):
+    """Which of some runs the folder's layers are from. Fails if one is damaged, or they are from two."""
+    found = {path.name: read(path) for path in folder.glob("[!.]*")}
+    matching = [run for run in runs if all(np.array_equal(values, run[2][name]) for name, values in found.items())]
+    assert matching
+    return matching[0]
+
+
+def test_twenty_kills_leave_the_old_layers_or_the_new_and_never_a_mix(case, other, tmp_path):
     folder, random = shutil.copytree(case[0].parent / "right", tmp_path / "out"), np.random.default_rng(0)
+    present = case
     for _ in range(20):
-        with start(case, folder) as child:
-            wait_for(child, random.choice([0, 0, 0.3, 0.6, 1]))
+        with start(other if present is case else case, folder) as child:
+            wait_for(child, random.choice([0, 0.3, 0.6, 1, 1]))
             time.sleep(random.uniform(0, 0.08))
             child.kill()
-        check_whole(folder, case)
+        present = run_in(folder, case, other)
     with start(case, folder) as child:
         assert json.loads(child.communicate()[0].splitlines()[-1])["event"] == "done"
     check_whole(folder, case)
     assert not list(folder.glob(".*"))
+
+
+#: Dies at the given move of a layer, as a kill would.
+DYING = (
+    "import os, pathlib, itertools; moves, move = itertools.count(), pathlib.Path.replace; "
+    "pathlib.Path.replace = lambda a, b: os._exit(9) if a.suffix == '.tif' and next(moves) == {} else move(a, b)"
+)
+
+
+@pytest.mark.parametrize("move", [1, 4, 6])
+def test_a_kill_while_the_layers_get_their_names_leaves_no_mix(move, case, other, tmp_path):
+    folder = shutil.copytree(case[0].parent / "right", tmp_path / "out")
+    with start(other, folder, DYING.format(move)) as child:
+        assert child.wait() == 9
+    run_in(folder, case, other)
+    marsdem.predict(case[0], folder, model=other[1], reference="none", overwrite=True)
+    check_whole(folder, other)
+
+
+def test_a_layer_that_cannot_be_replaced_keeps_the_old_ones_and_the_new_work(case, other, tmp_path, monkeypatch):
+    """As on Windows, where QGIS holds a loaded layer open."""
+    folder, move = shutil.copytree(case[0].parent / "right", tmp_path / "out"), Path.replace
+
+    def refusing(source, target):
+        if source.name == "a_roughness.tif":
+            raise PermissionError(13, "The file is being used by another process")
+        return move(source, target)
+
+    options, events = {"model": other[1], "reference": "none", "overwrite": True}, []
+    with monkeypatch.context() as patch, pytest.raises(MarsDEMError, match="program that has them open"):
+        patch.setattr(Path, "replace", refusing)
+        marsdem.predict(case[0], folder, **options)
+    check_whole(folder, case)
+    marsdem.predict(case[0], folder, on_event=events.append, **options)
+    assert not [event for event in events if event["event"] == "progress"]
+    check_whole(folder, other)
+
+
+@pytest.mark.parametrize("error", [RuntimeError("a bug"), MemoryError(), MarsDEMError("cancelled by the caller")])
+def test_any_error_keeps_the_finished_blocks_and_its_own_name(error, case, tmp_path, monkeypatch):
+    def fail_half_way(event):
+        if event.get("fraction", 0) >= 0.5:
+            raise error
+
+    monkeypatch.setattr(draft, "CHECKPOINT_S", 0)
+    with pytest.raises(type(error)) as raised:
+        marsdem.predict(case[0], tmp_path, model=case[1], reference="none", on_event=fail_half_way)
+    assert raised.value is error
+    events = []
+    marsdem.predict(case[0], tmp_path, model=case[1], reference="none", on_event=events.append)
+    assert sum(event["event"] == "progress" for event in events) == 6
+    check_whole(tmp_path, case)
+
+
+def test_a_draft_is_emptied_before_its_lock_is_released(case, tmp_path, monkeypatch):
+    left, release = [], FileLock.release
+    monkeypatch.setattr(
+        FileLock, "release", lambda *a, **k: left.append(list(tmp_path.glob(".*/*"))) or release(*a, **k)
+    )
+    marsdem.predict(case[0], tmp_path, model=case[1], reference="none")
+    assert left and not any(left)
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, getattr(signal, "SIGKILL", None)])
@@ -106,9 +190,8 @@ def test_a_disk_that_fills_harms_nothing(share, case, tmp_path):
     ) as child:
         errors = child.communicate()[1]
     assert child.returncode == 1
-    assert "could not be written" in errors and "Traceback" not in errors
+    assert "could not be written" in errors and "free some disk" in errors and "Traceback" not in errors
     check_whole(folder, case)
-    assert not list(folder.glob(".*"))
 
 
 def test_too_little_disk_is_refused_before_the_work(case, tmp_path, monkeypatch):

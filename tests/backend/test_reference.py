@@ -11,12 +11,30 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from worlds import DEGREE_M, SUN, bounds_of, centred, local_crs, planet_heights, read, warp, world, write, write_planet
+from osgeo import gdal
+from worlds import (
+    DEGREE_M,
+    SUN,
+    bounds_of,
+    centred,
+    crs,
+    local_crs,
+    planet_heights,
+    read,
+    warp,
+    world,
+    write,
+    write_planet,
+)
 
 import marsdem
+from marsdem.cli import main
 from marsdem.errors import MarsDEMError
 from marsdem.geo.cells import cell_means
+from marsdem.geo.crs import MarsCrs
 from marsdem.geo.spline import Spline
+from marsdem.rasters.provenance import Provenance
+from marsdem.reference.patch import reference_at
 
 STEP = 6 / DEGREE_M
 
@@ -79,7 +97,7 @@ class Archive(http.server.BaseHTTPRequestHandler):
     """Serves one file by ranges. ``faults`` lists what goes wrong with the next requests for rows."""
 
     def log_message(self, *_):
-        pass
+        self.server.requests += 1
 
     def do_HEAD(self):
         self.send_response(200)
@@ -90,6 +108,8 @@ class Archive(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         size = self.server.file.stat().st_size
         start, end = (int(n) for n in re.findall(r"\d+", self.headers["Range"]))
+        if end - start > 500_000 and self.server.faults[-1:] == ["other range"]:
+            start, end = start - 92_160 * 9, end - 92_160 * 9
         with self.server.file.open("rb") as stream:
             stream.seek(start)
             body = stream.read(end + 1 - start)
@@ -100,6 +120,7 @@ class Archive(http.server.BaseHTTPRequestHandler):
         self.send_response(206)
         self.send_header("Content-Range", f"bytes {start}-{start + len(body) - 1}/{size}")
         self.send_header("Content-Length", len(body))
+        self.send_header("ETag", f'"{self.server.file.stat().st_mtime_ns}"')
         self.end_headers()
         time.sleep(0.5 * (fault == "slow"))
         self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
@@ -114,7 +135,7 @@ def planet(tmp_path_factory):
 @pytest.fixture
 def archive(planet, tmp_path, monkeypatch):
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Archive)
-    server.file, server.faults, server.sent = planet, [], 0
+    server.file, server.faults, server.sent, server.requests = planet, [], 0, 0
     threading.Thread(target=server.serve_forever, kwargs={"poll_interval": 0.01}, daemon=True).start()
     for name in "MOLA", "HRSC":
         monkeypatch.setenv(f"MARSDEM_{name}_URL", f"http://127.0.0.1:{server.server_port}/{tmp_path.name}.tif")
@@ -160,14 +181,14 @@ def test_a_part_fetches_less_and_agrees_with_the_whole(archive, tmp_path):
     np.testing.assert_allclose(read(part.layers["elevation"]), read(whole.layers["elevation"])[-200:], atol=0.05)
 
 
-@pytest.mark.parametrize("fault", ["slow", "cut", "error"])
+@pytest.mark.parametrize("fault", ["slow", "cut", "error", "other range"])
 def test_a_passing_fault_is_outlasted(fault, archive, tmp_path):
     archive.faults = [fault] * 2
     check_heights(marsdem.predict(blank(tmp_path), tmp_path, reference="mola"))
     assert not archive.faults
 
 
-@pytest.mark.parametrize("fault", ["cut", "error"])
+@pytest.mark.parametrize("fault", ["cut", "error", "other range"])
 def test_a_lasting_fault_fails_and_does_not_poison_the_cache(fault, archive, tmp_path):
     archive.faults = [fault] * 100
     with pytest.raises(MarsDEMError, match="MOLA could not be fetched"):
@@ -189,6 +210,76 @@ def test_with_no_network_the_run_fails_within_seconds_and_names_the_choices(serv
             marsdem.predict(blank(tmp_path), tmp_path / "out")
     assert time.monotonic() - start < 15
     assert not list(tmp_path.glob("out/*"))
+
+
+@pytest.mark.parametrize("pattern", ["*.npz", "*.json"])
+@pytest.mark.parametrize("damage", ["empty", "all zeros", "zeros inside"])
+def test_a_damaged_cache_is_fetched_again(pattern, damage, archive, tmp_path):
+    marsdem.predict(blank(tmp_path), tmp_path / "first")
+    for path in tmp_path.glob(f"cache/references/{pattern}"):
+        content = path.read_bytes()
+        kept = {"empty": 0, "all zeros": 0, "zeros inside": 200}[damage]
+        zeros = bytes(0 if damage == "empty" else len(content) - 2 * kept)
+        path.write_bytes(content[:kept] + zeros + content[len(content) - kept :])
+    check_heights(marsdem.predict(tmp_path / "a.tif", tmp_path / "second"))
+
+
+def test_rows_of_two_versions_of_the_file_are_never_mixed(archive, tmp_path):
+    archive.file = write_planet(tmp_path / "old.tif", [18, 18.75])
+    marsdem.predict(blank(tmp_path), tmp_path / "first")
+    archive.file = write_planet(tmp_path / "new.tif", [18, 18.75], lift_m=500)
+    gdal.VSICurlClearCache()  # As in a new process.
+    strip = marsdem.predict(blank(tmp_path, 8000), tmp_path / "second")
+    offsets = (np.arange(8000) + 0.5) * STEP
+    expected = planet_heights(317.5 + offsets[:200], 18 + 7800 * STEP - offsets[:, None]) + 500
+    np.testing.assert_allclose(read(strip.layers["elevation"]), expected, atol=60)
+
+
+def test_a_secret_in_the_address_is_never_shown_or_stored(archive, tmp_path, monkeypatch, capfd):
+    address = f"http://ann:pass-SECRET@127.0.0.1:{archive.server_port}/SECRET/mola.tif?token=SECRET"
+    monkeypatch.setenv("MARSDEM_MOLA_URL", address)
+    words = ["predict", str(blank(tmp_path)), "-o", str(tmp_path / "out"), "--json"]
+    archive.file, planet = tmp_path / "a page.html", archive.file
+    archive.file.write_text("Please log in. " * 2000)
+    assert main(words) == 1
+    archive.file = planet
+    assert main(words) == 0
+    shown = "".join(capfd.readouterr())
+    assert "MOLA could not be fetched" in shown and "SECRET" not in shown
+    assert not [path for path in tmp_path.rglob("*.*") if path.is_file() and b"SECRET" in path.read_bytes()]
+
+
+def test_the_cache_alone_can_be_asked(archive, tmp_path):
+    degrees = MarsCrs(crs("IAU_2015:49900").ExportToWkt())
+    with pytest.raises(MarsDEMError, match="not been downloaded"):
+        reference_at("mola", degrees, [317.51], [17.99], download=False)
+    assert archive.sent == 0
+    marsdem.predict(blank(tmp_path), tmp_path)
+    found = reference_at("mola", degrees, [317.51], [17.99], download=False)
+    assert found == pytest.approx(planet_heights(317.51, 17.99), abs=2)
+
+
+def remote_vrt(path, url):
+    source = f"<SimpleSource><SourceFilename>{url}</SourceFilename></SimpleSource>"
+    band = f'<VRTRasterBand dataType="Int16" band="1">{source}</VRTRasterBand>'
+    path.write_text(f'<VRTDataset rasterXSize="99" rasterYSize="99">{band}</VRTDataset>')
+    return path
+
+
+def test_a_file_never_causes_a_request_and_offline_nothing_does(archive, tmp_path, monkeypatch):
+    url = f"http://127.0.0.1:{archive.server_port}/a.tif"
+    service = tmp_path / "service.xml"
+    service.write_text(f'<GDAL_WMS><Service name="TMS"><ServerUrl>{url}</ServerUrl></Service></GDAL_WMS>')
+    direct = remote_vrt(tmp_path / "direct.vrt", f"/vsicurl/{url}")
+    for path in direct, remote_vrt(tmp_path / "plain.vrt", url), remote_vrt(tmp_path / "nested.vrt", direct), service:
+        for image, reference in (path, "none"), (blank(tmp_path), path):
+            with pytest.raises(MarsDEMError, match="makes no request on a file's word"):
+                marsdem.predict(image, tmp_path, reference=reference)
+    assert Provenance(reference=f"/vsicurl/{url}").find_reference(tmp_path / "a_elevation.tif") is None
+    monkeypatch.setenv("MARSDEM_OFFLINE", "1")
+    with pytest.raises(MarsDEMError, match="MARSDEM_OFFLINE"):
+        marsdem.predict(blank(tmp_path), tmp_path, reference=f"/vsicurl/{url}")
+    assert archive.requests == 0
 
 
 def test_two_runs_share_a_cache_that_stays_under_its_limit(archive, tmp_path, monkeypatch):

@@ -128,7 +128,8 @@ def test_patches_at_different_levels_join_by_their_slopes(tmp_path):
     expected = 1 - period / (2 * reach) * np.cosh(x / reach) / np.sinh(period / (2 * reach))
     found = (profile[1231 + x + 5] - profile[1231 + x - 5]) / 10 / own_rise
     np.testing.assert_allclose(found, expected, atol=0.05)
-    assert np.abs(np.diff(profile, 2)).max() < 0.3 * own_rise
+    tooth_m = own_rise * period
+    assert np.abs(np.diff(profile, 2))[20:-20].max() < tooth_m / 1000
 
 
 def test_gradients_are_integrated_to_the_surface_they_came_from(tmp_path):

@@ -27,8 +27,8 @@ from marsdem.rasters.provenance import Provenance
 CHECKPOINT_S = 2.0
 LOCK_NAME = "lock"
 NO_ROOM_ERRORS = (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)
-#: How GDAL and libtiff word a write that fell short.
-NO_ROOM_WORDS = re.compile(r"no space|too large|quota|disk|write error|TIFF\w*Write|cut short", re.IGNORECASE)
+#: How GDAL and libtiff word a write that fell short, or their failure to read it back.
+NO_ROOM_WORDS = re.compile(r"no space|too large|quota|disk|write error|TIFF\w*(?:Write|Read)|cut short", re.IGNORECASE)
 #: The moments of each layer on one block; empty where the block has no data.
 BlockMoments = dict[str, Moments]
 

@@ -32,6 +32,8 @@ HILLSHADE_WORDS = {"hillshade", "hillshaded", "shadedrelief"}
 BLACK = 0
 OTHER_FILLS = (255, 65535, -9999, -32767, -32768, 32767)
 SAMPLE_PX = 128
+#: What gdal_translate adds to an ISIS label that it copies with -scale.
+GDAL_STRETCH_REMARK = "scaling operation"
 #: Heights give themselves away by lying far below zero, where no brightness is. Under the range lie fill values.
 HEIGHT_LIKE_RANGE = (-9000, -20)
 
@@ -82,7 +84,8 @@ class Image(Raster):
     @cached_property
     def is_calibrated(self) -> bool:
         """Whether the values are I/F. ISIS's calibration leaves a Radiometry group, but so does a stretched copy."""
-        if '"Radiometry"' not in self.label or not (self.band.is_float or self.band.scale != 1):
+        holds_real_values = self.band.is_float or self.band.scale != 1
+        if '"Radiometry"' not in self.label or GDAL_STRETCH_REMARK in self.label or not holds_real_values:
             return False
         sample = self._sample(self.box)
         return not sample.size or bool(0 < np.median(sample) < 1)
