@@ -108,6 +108,7 @@ class TerrainProduct:
             sun_source=sun.azimuth_source,
             incidence_deg=round(sun.incidence_deg, 1),
             incidence_source=sun.incidence_source,
+            sun_check=surface.check_sun(),
             reference=anchor.name if anchor else NO_REFERENCE,
             heights="absolute" if anchor else "relative",
             datum=anchor.datum if anchor else "none",

@@ -37,6 +37,7 @@ class Provenance:
         sun_azimuth_deg: At the centre, clockwise from north.
         sun_grid_azimuth_deg: The same, from the raster's up.
         sun_source: Where the azimuth came from. Release 0.1.0 recorded no ``incidence_source``.
+        sun_check: What the ground itself said of that sun.
         heights: ``absolute`` or ``relative``.
         metres_per_unit: For an image with no CRS, the ground length of one map unit.
         truth: For a difference layer, the DTM that was subtracted.
@@ -58,6 +59,7 @@ class Provenance:
     sun_source: str = _text("SUN_SOURCE")
     incidence_deg: float | None = _number("INCIDENCE", ".1f")
     incidence_source: str = _text("INCIDENCE_SOURCE")
+    sun_check: str = _text("SUN_CHECK")
     reference: str = _text("REFERENCE")
     heights: str = _text("HEIGHTS")
     datum: str = _text("DATUM")

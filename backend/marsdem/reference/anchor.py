@@ -58,6 +58,10 @@ class Anchor:
         origin = np.round(at_nodes[:, :1, :1])
         return np.stack([resample(axis, nodes, u, v) for axis in at_nodes - origin]) + origin
 
+    def known_heights_m(self, cells: Box) -> np.ndarray:
+        """The reference on a box of cells, NaN where it rests on no data."""
+        return self.patch.known_heights_m(self.positions(cells))
+
     def heights_m(self, box: Box, stride: int) -> np.ndarray:
         """The reference on a box of pixels that are each ``stride`` of the grid's."""
         u, v = (axis * (stride / CELL_PX) for axis in box.centres())

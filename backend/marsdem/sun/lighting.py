@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Optional
 
 import numpy as np
 
@@ -13,6 +15,9 @@ from marsdem.sun.estimate import estimate_azimuth_deg
 from marsdem.sun.position import GIVEN, Sun
 from marsdem.sun.recorded import recorded_sun
 from marsdem.sun.seams import SeamMap, seam_map_beside
+
+#: The reference's heights in metres on a box of the grid's cells, NaN where it has none; None with no reference.
+ReferenceOnCells = Optional[Callable[[Box], np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -26,8 +31,9 @@ class Light:
 class Lighting:
     """Answers for windows of the model's grid, so the answer never depends on the extent."""
 
-    def __init__(self, grid: ModelGrid, options: Options) -> None:
+    def __init__(self, grid: ModelGrid, options: Options, reference_on_cells: ReferenceOnCells) -> None:
         self._grid = grid
+        self._reference_on_cells = reference_on_cells
         self._given_incidence_deg = options.incidence
         self._sun = recorded_sun(grid.image)
         self._seams: SeamMap | None = None
@@ -41,6 +47,10 @@ class Lighting:
     def fixed_sun(self) -> Sun | None:
         """The sun of every window, where that needs no pixels to tell."""
         return self._with_given_incidence(self._sun) if self._sun and not self._seams else None
+
+    def check(self, windows: Sequence[Box]) -> str:
+        """What the ground says of the sun on record, as a phrase for the layers; empty where it was not asked."""
+        return ""
 
     def identity(self) -> list[object]:
         """What the suns depend on besides the image and the options."""

@@ -53,6 +53,7 @@ class Surface:
         self.image = image
         self._stride = model.spec.stride
         self._joining = kind.joining
+        self._uses_sun = kind.windowing.uses_sun
         self._grid = ModelGrid(image, model.spec.pixel_size_m, model.spec.pixel_range_m)
         self._grid.check(needed & image.box)
         window_axes = [
@@ -75,7 +76,7 @@ class Surface:
         self._solves = TileSum(Lattice(*solve_axes), self._compute_solves)
         self._shown = self._windows.lattice.reach(self._solved_box(needed))
         self.anchor = choose_anchor(options.reference, self._grid, self._shown)
-        self._lighting = Lighting(self._grid, options)
+        self._lighting = Lighting(self._grid, options, self.anchor.known_heights_m if self.anchor else None)
         is_calibrated = options.calibrated or image.is_calibrated
         self._predictor = WindowPredictor(self._grid, model, kind, self.anchor, self._lighting, is_calibrated)
 
@@ -88,6 +89,13 @@ class Surface:
         lattice = self._windows.lattice
         for key in lattice.touching(self._shown):
             self._grid.read(lattice.tile(key) & self._shown)
+
+    def check_sun(self) -> str:
+        """As ``Lighting.check``, on the windows that will be shown to the model."""
+        if not self._uses_sun:
+            return ""
+        lattice = self._windows.lattice
+        return self._lighting.check([lattice.tile(key) for key in lattice.touching(self._shown)])
 
     def keep_in_memory(self, box: Box) -> None:
         """Hold as many tiles as a box of the image needs, if it is of this size."""
