@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,15 @@ if str(BACKEND) not in sys.path:
 
 def classFactory(iface: Any) -> Any:
     """QGIS's entry point. ``iface`` is None under ``qgis_process``."""
+    _forget_backend()
     from .plugin import Plugin
 
     return Plugin(iface)
+
+
+def _forget_backend() -> None:
+    """QGIS unloads only the plugin's own package, so after an upgrade the old backend would still be in memory."""
+    for name in list(sys.modules):
+        if name.partition(".")[0] == "marsdem":
+            del sys.modules[name]
+    importlib.invalidate_caches()

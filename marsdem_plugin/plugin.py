@@ -15,7 +15,8 @@ class Plugin:
     """The Processing provider always, and the window's parts where there is a window."""
 
     def __init__(self, iface: Any) -> None:
-        self._iface, self._translator = iface, QTranslator()
+        self._iface = iface
+        self._translator = QTranslator()
         self.provider: Provider | None = None
         self.interface: Any = None
         if self._translator.load(QLocale(QgsApplication.locale()), "marsdem", "_", str(FOLDER / "i18n")):
@@ -37,5 +38,6 @@ class Plugin:
             self.interface.remove()
         if self.provider:
             QgsApplication.processingRegistry().removeProvider(self.provider)
-        self.provider = self.interface = None
+        self.provider = None
+        self.interface = None
         QCoreApplication.removeTranslator(self._translator)

@@ -54,13 +54,26 @@ QTimer.singleShot(0, start)
 """
 
 
-def run_in_qgis(script: Path, folder: Path, variables: Mapping[str, str], timeout_s: float = 1200) -> tuple[int, str]:
-    """Call a script's ``inside_qgis()``, with ``folder`` as the home. Returns its exit status and what it printed."""
+def run_in_qgis(
+    script: Path, folder: Path, variables: Mapping[str, str], timeout_s: float = 1200, archive: Path | None = None
+) -> tuple[int, str]:
+    """Call a script's ``inside_qgis()`` in the ``qgis`` that is first on the path.
+
+    Args:
+        script: The function's result is the exit status.
+        folder: The home folder, which also holds the profile.
+        variables: Added to the environment.
+        timeout_s: When QGIS is stopped.
+        archive: The plugin's zip; by default one built from this checkout.
+
+    Returns:
+        The exit status, and what QGIS printed.
+    """
     settings = folder / "profiles/default/QGIS/QGIS3.ini"
     settings.parent.mkdir(parents=True, exist_ok=True)
     settings.write_text(SETTINGS)
     start = folder / "start.py"
-    start.write_text(START.format(root=str(ROOT), archive=str(build(folder)), script=str(script.resolve())))
+    start.write_text(START.format(root=str(ROOT), archive=str(archive or build(folder)), script=str(script.resolve())))
     words = ["xvfb-run", "-a", "-s", f"-screen 0 {SCREEN} -dpi 96", "qgis", "--nologo", "--noversioncheck"]
     words += ["--profiles-path", str(folder), "--code", str(start)]
     homes = {name: str(folder) for name in ("HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_RUNTIME_DIR")}

@@ -6,7 +6,7 @@ from typing import Any
 
 from qgis.core import QgsProcessingContext, QgsProcessingFeedback
 
-from ..child import installer
+from ..child import engine, packages
 from ..text import tr
 from .base import Algorithm, Values
 from .predict import choice
@@ -25,11 +25,11 @@ class Install(Algorithm):
             "export (about {export:,} MB): for the published models and .pt files.\n"
             "forest (about {forest:,} MB): for Random Forest models.\n"
             "report (about {report:,} MB): for comparison reports."
-        ).format(**installer.DOWNLOAD_MB)
+        ).format(**packages.DOWNLOAD_MB)
 
     def initAlgorithm(self, _configuration: Any = None) -> None:
-        self.add(choice("PACKAGES", tr("Packages"), list(installer.DOWNLOAD_MB), "cpu"))
+        self.add(choice("PACKAGES", tr("Packages"), list(packages.DOWNLOAD_MB), "cpu"))
 
     def work(self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Values:
-        installer.install(self.parameterAsEnumString(values, "PACKAGES", context), feedback)
+        engine.install(self.parameterAsEnumString(values, "PACKAGES", context), feedback)
         return {}

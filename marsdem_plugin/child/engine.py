@@ -1,73 +1,87 @@
-"""The ``marsdem`` command, run as a child so that no library of its own enters QGIS."""
+"""The ``marsdem`` command as the plugin calls it: in a child process where that works, and otherwise inside QGIS."""
 
 from __future__ import annotations
 
-import json
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from qgis.core import QgsFeedback, QgsMessageLog
+from qgis.core import QgsFeedback
 
 from marsdem import events
-from marsdem.errors import MarsDEMError, ReferenceUnreachableError
-from marsdem.events import Event
+from marsdem.errors import MarsDEMError
+from marsdem.events import Event, Listener
 from marsdem.options import Options
 
-from .. import BACKEND
 from ..text import tr
-from . import installer, process
+from . import environment, in_child, in_qgis, installer, log, packages
+from .failures import is_runtime_absent
+from .pip_failures import PipFailed
+
+#: What came of trying the packages in a child: "" if it loaded them, else its error. None until that is known.
+_child_refusal: str | None = None
 
 
-class MissingPackages(MarsDEMError):
-    """The backend needs a group of ``installer.DOWNLOAD_MB``."""
+def child_refusal(feedback: QgsFeedback) -> str:
+    """Why the backend must run inside QGIS, or "" if a child can run it. The import is tried once."""
+    global _child_refusal
+    if _child_refusal is None:
+        cause = in_child.refused_import(feedback) or ""
+        if is_runtime_absent(cause):
+            return ""  # There is nothing to try yet.
+        _child_refusal = cause
+    return _child_refusal
 
-    def __init__(self, group: str) -> None:
-        advice = tr(
-            "MarsDEM needs its '{}' packages: choose Raster > MarsDEM > Install packages, or run marsdem:install."
-        )
-        super().__init__(advice.format(group))
-        self.group = group
 
+def call(words: Sequence[str], feedback: QgsFeedback, on_event: Listener | None = None) -> Event:
+    """Run a command with ``--json``.
 
-def call(words: Sequence[str], feedback: QgsFeedback, on_event: Callable[[Event], None] | None = None) -> Event:
-    """Run a command with ``--json``, and return its last event."""
+    Args:
+        words: The command's name, then its arguments.
+        feedback: Shows the progress, and cancels.
+        on_event: Called with each event, in this thread.
+
+    Returns:
+        The last event, which holds the result.
+
+    Raises:
+        MissingPackages: The command would work after an install.
+    """
     last: Event = {}
-    chatter = deque([""], maxlen=60)
 
-    def read(line: str) -> None:
+    def hear(event: Event) -> None:
         nonlocal last
-        try:
-            last = dict(json.loads(line))
-        except (ValueError, TypeError):
-            chatter.append(line)
-            return
-        if last.get("event") == "progress":
-            feedback.setProgress(100 * last["fraction"])
+        last = event
+        if event.get("event") == "progress":
+            feedback.setProgress(100 * event["fraction"])
         if on_event:
-            on_event(last)
+            on_event(event)
 
-    command = [process.python(), "-m", "marsdem", words[0], "--json", *words[1:]]
-    status = process.run(command, process.environment([BACKEND, *installer.installed_folders()]), feedback, read)
-    if last.get("event") == "done" or "checks" in last:
-        return last
-    if last.get("extra") in installer.DOWNLOAD_MB:
-        raise MissingPackages(last["extra"])
-    if last.get("code") == ReferenceUnreachableError.code:
-        raise ReferenceUnreachableError(last["message"])
-    if "message" in last and last["event"] != "note":
-        raise MarsDEMError(last["message"])
-    QgsMessageLog.logMessage("\n".join(chatter), "MarsDEM")
-    if chatter[-1].startswith(("ModuleNotFoundError", "ImportError")):
-        raise MissingPackages("cpu")
-    message = tr(
-        "The backend stopped unexpectedly (status {}), perhaps for lack of memory: try again or choose a smaller area; "
-        "the MarsDEM tab of the log has the details."
-    )
-    raise MarsDEMError(message.format(status))
+    run = in_qgis.run if child_refusal(feedback) else in_child.run
+    run([words[0], "--json", *words[1:]], feedback, hear)
+    return last
+
+
+def install(group: str, feedback: QgsFeedback) -> None:
+    """Install a group of packages, then prove them: a runtime by running the model, and any other by loading it."""
+    global _child_refusal
+    try:
+        installer.install(group, environment.packages_root(), environment.qgis_variables(), feedback)
+    except PipFailed as failure:
+        log.record(failure.output)
+        raise
+    _child_refusal = None
+    if group in packages.RUNTIMES:
+        checks = call(["doctor"], feedback)["checks"]
+    else:
+        checks = [check for check in call(["doctor", "--extras"], feedback)["checks"] if check["name"] == group]
+    faults = [f"{check['name']}: {check['detail']}" for check in checks if not check["ok"]]
+    if faults:
+        log.record(faults)
+        message = tr("The packages were installed, but do not work ({}): choose Raster > MarsDEM > Diagnose.")
+        raise MarsDEMError(message.format(faults[0].rstrip(".")))
 
 
 def predict(
-    image: str, folder: object, options: Options, feedback: QgsFeedback, on_event: Callable[[Event], None] | None = None
+    image: str, folder: object, options: Options, feedback: QgsFeedback, on_event: Listener | None = None
 ) -> Event:
     """Run ``marsdem predict``."""
     return call(["predict", f"--output={folder}", *options.arguments(), "--", image], feedback, on_event)

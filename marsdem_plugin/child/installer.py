@@ -1,92 +1,153 @@
-"""The private folder of packages that the backend needs and QGIS lacks."""
+"""Fills a private folder with a group of packages, and needs nothing of the system but its Python.
+
+The plugin's own copy of pip only chooses and downloads wheels, which PEP 668 allows. Unpacking them here, and not with
+``pip install``, leaves out a second numpy, which would break GDAL's bindings, and can pass Windows's limit on paths.
+"""
 
 from __future__ import annotations
 
 import os
 import re
 import shutil
+import stat
 import sys
 import tempfile
+import time
+import zipfile
+from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import numpy as np
-from qgis.core import QgsApplication, QgsFeedback, QgsMessageLog
 
 from marsdem.errors import MarsDEMError
 from marsdem.files import is_offline
 
 from .. import FOLDER
-from ..text import tr
-from . import process
+from . import packages, process
+from .pip_failures import PipFailed
+from .process import Feedback
 
-#: Written into the zip from pyproject.toml.
+#: ``make zip`` writes a list for each group here, from pyproject.toml, and pip's wheel.
 REQUIREMENTS = FOLDER / "requirements"
-#: Approximate downloads. ``cpu`` and ``cuda`` are two builds of one runtime; the rest are pyproject's extras.
-DOWNLOAD_MB = {"cpu": 110, "cuda": 2000, "export": 360, "forest": 80, "report": 40}
 #: The default index has only PyTorch's CUDA build for Linux. pip carries on without this one if it is out of reach.
 TORCH_CPU_INDEX = "https://download.pytorch.org/whl/cpu"
-CUDA_13_DRIVER, CUDA_13_CAPABILITY = 580, 7.5
+SCRATCH_PREFIX = ".installing"
+#: An install that has stood still for this long was ended by a crash.
+ABANDONED_S = 24 * 3600
+#: Unpacking takes the rest of the progress bar.
+DOWNLOAD_PERCENT = 90
+#: A wheel may keep importable files in these folders, as well as at its top.
+LIBRARY_DATA = re.compile(r"^[^/]+\.data/(?:purelib|platlib)/")
+OTHER_DATA = re.compile(r"[^/]+\.data/")
 
 
-def _root() -> Path:
-    """Compiled packages suit one Python and one numpy, so an upgrade of QGIS starts afresh."""
-    build = f"{sys.implementation.cache_tag}-numpy{np.__version__.split('.')[0]}"
-    return Path(QgsApplication.qgisSettingsDirPath(), "marsdem", build)
+def install(group: str, root: Path, variables: Mapping[str, str], feedback: Feedback) -> None:
+    """Install a group of packages. Its folder appears whole or not at all.
 
-
-def _folder(group: str) -> Path:
-    return _root() / ("runtime" if group in ("cpu", "cuda") else group)
-
-
-def installed_folders() -> list[Path]:
-    """What the backend gets on its path. QGIS itself never does."""
-    return [folder for folder in dict.fromkeys(map(_folder, DOWNLOAD_MB)) if folder.is_dir()]
-
-
-def has_nvidia_driver() -> bool:
-    """Whether the CUDA build is worth offering."""
-    return shutil.which("nvidia-smi") is not None
-
-
-def _needs_cuda_12(feedback: QgsFeedback) -> bool:
-    cards: list[str] = []
-    if program := shutil.which("nvidia-smi"):
-        words = [program, "--query-gpu=driver_version,compute_cap", "--format=csv,noheader"]
-        process.run(words, dict(os.environ), feedback, cards.append)
-    found = re.match(r"(\d+)\S*, (\d+\.\d+)", cards[0] if cards else "")
-    return not found or int(found[1]) < CUDA_13_DRIVER or float(found[2]) < CUDA_13_CAPABILITY
-
-
-def install(group: str, feedback: QgsFeedback) -> None:
-    """Install a group of packages. Its folder appears whole or not at all."""
-    listed, final = REQUIREMENTS / f"{group}.txt", _folder(group)
-    if not listed.is_file():
-        raise MarsDEMError(tr("This copy of the plugin has no package lists: install the zip from 'make zip'."))
-    final.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=final.parent, prefix=".installing") as scratch:
-        target, pins, lines = Path(scratch, "new"), Path(scratch, "pins.txt"), [""]
-        # Pinned, so that pip chooses packages that work with QGIS's numpy.
-        pins.write_text(f"numpy=={np.__version__}\n")
-        if group == "cuda" and _needs_cuda_12(feedback):
-            pins.write_text(pins.read_text() + "onnxruntime-gpu<1.27\n")
-        words = ["install", "--target", str(target), "--prefer-binary", "--no-input", "--disable-pip-version-check"]
-        words += ["--no-user", "--no-warn-conflicts", "--retries=2", "-r", str(listed), "-c", str(pins)]
-        if is_offline():
-            words.append("--no-index")
-        elif group == "export" and sys.platform == "linux":
-            words += ["--extra-index-url", TORCH_CPU_INDEX]
-        variables = {**process.environment(), "TMPDIR": scratch}
-        if process.run([process.python(), "-m", "pip", *words], variables, feedback, lines.append):
-            QgsMessageLog.logMessage("\n".join(lines), "MarsDEM")
-            if "No module named pip" in lines[-1]:
-                raise MarsDEMError(tr("QGIS's Python has no pip: install your system's python3-pip package."))
-            cause = next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1])
-            message = tr("The packages could not be installed ({}): check the network, the proxy and the free disk.")
-            raise MarsDEMError(message.format(cause.removeprefix("ERROR: ")))
-        # A second numpy would break GDAL's bindings.
-        for pattern in ("numpy", "numpy.libs", "numpy-*", "bin"):
-            for path in target.glob(pattern):
-                shutil.rmtree(path)
+    Args:
+        group: A key of ``packages.DOWNLOAD_MB``.
+        root: The folder that holds every group's own.
+        variables: The environment for pip, with any proxy.
+        feedback: Shows the progress, and cancels.
+    """
+    packages.check_available(group)
+    if not (REQUIREMENTS / f"{group}.txt").is_file():
+        raise MarsDEMError("This copy of the plugin has no package lists: install the zip from 'make zip'.")
+    root.mkdir(parents=True, exist_ok=True)
+    _remove_abandoned(root)
+    scratch = Path(tempfile.mkdtemp(dir=root, prefix=SCRATCH_PREFIX))
+    try:
+        wheels = _download(group, scratch, variables, feedback)
+        unpacked = _without_length_limit(scratch / "new")
+        unpacked.mkdir()
+        for count, wheel in enumerate(wheels, 1):
+            _unpack(wheel, unpacked, feedback)
+            wheel.unlink()
+            feedback.setProgress(DOWNLOAD_PERCENT + (100 - DOWNLOAD_PERCENT) * count / len(wheels))
+        final = packages.folder_of(group, root)
         if final.exists():
-            final.rename(Path(scratch, "old"))
-        target.rename(final)
+            final.rename(scratch / "old")
+        unpacked.rename(final)
+    finally:
+        shutil.rmtree(_without_length_limit(scratch), ignore_errors=True)
+
+
+def write_numpy_stand_in(folder: Path, version: str) -> str:
+    """Write an empty wheel that stands for QGIS's numpy, and return the constraint that makes pip choose it."""
+    label = f"{version}+qgis"
+    with zipfile.ZipFile(folder / f"numpy-{label}-py3-none-any.whl", "w") as wheel:
+        wheel.writestr(f"numpy-{label}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: numpy\nVersion: {label}\n")
+        wheel.writestr(f"numpy-{label}.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
+    return f"numpy=={label}"
+
+
+def _download(group: str, scratch: Path, variables: Mapping[str, str], feedback: Feedback) -> list[Path]:
+    """The wheels of a group and of all that it depends on, but for numpy."""
+    numpy = write_numpy_stand_in(scratch, packages.declared_numpy(group, np.__version__))
+    card = packages.describe_card(feedback) if group == "cuda" else ""
+    constraints = scratch / "constraints.txt"
+    constraints.write_text("\n".join([numpy, *packages.constraints(group, card)]), encoding="utf-8")
+    wheels = scratch / "wheels"
+    words = [process.python(), "-m", "pip", "download", "--dest", str(wheels), "--only-binary=:all:"]
+    words += ["--requirement", str(REQUIREMENTS / f"{group}.txt"), "--constraint", str(constraints)]
+    words += ["--find-links", str(scratch), "--progress-bar=raw", "--retries=2", "--no-input"]
+    words += ["--disable-pip-version-check"]
+    if is_offline():
+        words.append("--no-index")
+    elif group == "export" and sys.platform == "linux":
+        words += ["--extra-index-url", TORCH_CPU_INDEX]
+    # The system's temporary folder may lie in memory, and be too small for NVIDIA's libraries.
+    variables = {**variables, "TMPDIR": str(scratch), "PIP_REQUIRE_VIRTUALENV": "0"}
+    output = _PipOutput(packages.DOWNLOAD_MB[group], feedback)
+    if process.run(words, process.python_variables(variables, [REQUIREMENTS / "pip.whl"]), feedback, output.read):
+        raise PipFailed(output.lines)
+    return [wheel for wheel in sorted(wheels.glob("*.whl")) if not wheel.name.startswith("numpy-")]
+
+
+class _PipOutput:
+    """Turns pip's counts of bytes into progress, and keeps its other lines."""
+
+    def __init__(self, expected_mb: float, feedback: Feedback) -> None:
+        self.lines: list[str] = []
+        self._expected_bytes = expected_mb * 1e6
+        self._finished_bytes = 0
+        self._feedback = feedback
+
+    def read(self, line: str) -> None:
+        progress = re.fullmatch(r"Progress (?P<received>\d+) of (?P<size>\d+)", line)
+        if progress:
+            received_bytes = self._finished_bytes + int(progress["received"])
+            self._feedback.setProgress(DOWNLOAD_PERCENT * min(1, received_bytes / self._expected_bytes))
+            if progress["received"] == progress["size"]:
+                self._finished_bytes = received_bytes
+        elif urlsplit(TORCH_CPU_INDEX).path not in line:  # That this index is out of reach is never the cause.
+            self.lines.append(line)
+
+
+def _unpack(wheel: Path, folder: Path, feedback: Feedback) -> None:
+    """Extract what can be imported, and leave out scripts, headers and manuals."""
+    with zipfile.ZipFile(wheel) as archive:
+        for member in archive.infolist():
+            process.check_cancelled(feedback)
+            member.filename = LIBRARY_DATA.sub("", member.filename)
+            if member.filename and not OTHER_DATA.match(member.filename):
+                path = Path(archive.extract(member, folder))
+                unix_mode = member.external_attr >> 16
+                if unix_mode & stat.S_IXUSR:
+                    path.chmod(path.stat().st_mode | stat.S_IXUSR)
+
+
+def _without_length_limit(path: Path) -> Path:
+    """Windows ends ordinary paths at 259 characters, which PyTorch's headers and licences pass."""
+    if os.name != "nt":
+        return path
+    name = str(path.absolute())
+    is_on_a_share = name.startswith("\\\\")
+    return Path("\\\\?\\UNC" + name[1:] if is_on_a_share else "\\\\?\\" + name)
+
+
+def _remove_abandoned(root: Path) -> None:
+    for scratch in root.glob(f"{SCRATCH_PREFIX}*"):
+        if time.time() - scratch.stat().st_mtime > ABANDONED_S:
+            shutil.rmtree(_without_length_limit(scratch), ignore_errors=True)

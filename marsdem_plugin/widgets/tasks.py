@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import html
+import re
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
-from qgis.core import Qgis, QgsApplication, QgsFeedback, QgsMessageLog, QgsTask
+from qgis.core import Qgis, QgsApplication, QgsFeedback, QgsTask
 from qgis.gui import QgisInterface
-from qgis.PyQt.QtCore import QObject, Qt, QTimer, pyqtSignal
+from qgis.PyQt.QtCore import QCoreApplication, QObject, Qt, QTimer, pyqtSignal
 from qgis.PyQt.QtWidgets import QMessageBox, QPushButton
 
 from marsdem.errors import MarsDEMError
 
-from ..child import installer
-from ..child.engine import MissingPackages
+from ..child import engine, log
+from ..child.failures import MissingPackages
 from ..child.process import Cancelled
 from ..text import tr
+from . import install_offer
 from .dialogs import show_text
 
 #: About what one line of the message bar shows.
 BAR_CHARACTERS = 120
+#: A message stays for this long, and then for the time that it takes to read.
+MESSAGE_S = 8
+READ_CHARACTERS_PER_S = 20
+UNTIL_CLOSED = 0
 Work = Callable[[QgsFeedback], Any]
 Choices = dict[str, Callable[[], Any]]
 
@@ -30,7 +37,10 @@ Choices = dict[str, Callable[[], Any]]
 class _Task(QgsTask):
     def __init__(self, title: str, work: Work) -> None:
         super().__init__(f"MarsDEM: {title}", QgsTask.Flag.CanCancel | QgsTask.Flag.Silent)
-        self.title, self._work, self._feedback = title, work, QgsFeedback()
+        self.title = title
+        self._work = work
+        self._feedback = QgsFeedback()
+        #: What the work returned or raised.
         self.outcome: Any = Cancelled()
         self._feedback.progressChanged.connect(self.setProgress, Qt.ConnectionType.DirectConnection)
 
@@ -41,9 +51,25 @@ class _Task(QgsTask):
             self.outcome = Cancelled() if self.isCanceled() else error
         return True
 
+    def result(self) -> Any:
+        """What the work returned. Its error is raised, in a form that users can be shown."""
+        if isinstance(self.outcome, (Cancelled, MarsDEMError, OSError)):
+            raise self.outcome
+        if isinstance(self.outcome, Exception):
+            log.record(["".join(traceback.format_exception(None, self.outcome, self.outcome.__traceback__))])
+            message = tr("{} failed ({}): the MarsDEM tab of the log has the details.")
+            raise MarsDEMError(message.format(self.title, self.outcome))
+        return self.outcome
+
     def cancel(self) -> None:
         super().cancel()
         self._feedback.cancel()
+
+
+def _is_crs_warning(text: str) -> bool:
+    """Whether a banner is QGIS's own about a missing transform, in whichever language it speaks."""
+    wording = QCoreApplication.translate("QgsAppMissingGridHandler", "No transform available between %1 and %2")
+    return re.fullmatch(re.sub(r"%\d", ".*", re.escape(wording)), text) is not None
 
 
 class TaskRunner(QObject):
@@ -71,7 +97,8 @@ class TaskRunner(QObject):
             button = QPushButton(label)
             button.clicked.connect(self.guarded(action))
             item.layout().addWidget(button)
-        bar.pushWidget(item, level, 0 if level == Qgis.MessageLevel.Warning else 8 + len(text) // 20)
+        seconds = MESSAGE_S + len(text) // READ_CHARACTERS_PER_S
+        bar.pushWidget(item, level, UNTIL_CLOSED if level == Qgis.MessageLevel.Warning else seconds)
 
     def ask(self, text: str, choices: Choices) -> None:
         """Offer some actions, the first by default, or none."""
@@ -93,7 +120,7 @@ class TaskRunner(QObject):
 
         def dismiss() -> None:
             for item in bar.items():
-                if item not in earlier and item.level() == Qgis.MessageLevel.Critical:
+                if item not in earlier and _is_crs_warning(item.text()):
                     bar.popWidget(item)
 
         QTimer.singleShot(0, lambda: QTimer.singleShot(0, dismiss))
@@ -125,20 +152,11 @@ class TaskRunner(QObject):
             self.tasks.remove(task)
             if self._closed:
                 return
-            with self.reporting():
-                if isinstance(task.outcome, MissingPackages):
-                    self._offer_install(task.outcome.group, lambda: self.start(title, work, on_done))
-                elif isinstance(task.outcome, (Cancelled, MarsDEMError, OSError)):
-                    raise task.outcome
-                elif isinstance(error := task.outcome, Exception):
-                    QgsMessageLog.logMessage(
-                        "".join(traceback.format_exception(None, error, error.__traceback__)), "MarsDEM"
-                    )
-                    raise MarsDEMError(
-                        tr("{} failed ({}): the MarsDEM tab of the log has the details.").format(title, error)
-                    )
-                else:
-                    on_done(task.outcome)
+            if isinstance(task.outcome, MissingPackages):
+                self._offer_install(task.outcome.group, retry=lambda: self.start(title, work, on_done))
+            else:
+                with self.reporting():
+                    on_done(task.result())
             self.changed.emit()
 
         task.taskCompleted.connect(finish)
@@ -149,26 +167,11 @@ class TaskRunner(QObject):
         self.changed.emit()
 
     def _offer_install(self, group: str, retry: Callable[[], None]) -> None:
-        def installing(chosen: str) -> Callable[[], None]:
-            return lambda: self.start(
-                tr("Installing packages"), lambda feedback: installer.install(chosen, feedback), lambda _: retry()
-            )
+        def install(chosen: str) -> None:
+            self.start(tr("Installing packages"), partial(engine.install, chosen), lambda _: retry())
 
-        needs = {
-            "cpu": tr("Predicting needs ONNX Runtime and a few other Python packages."),
-            "export": tr("This model must be converted once, which needs PyTorch."),
-            "forest": tr("A Random Forest needs scikit-image."),
-            "report": tr("The report needs Matplotlib."),
-        }
-        labels = {group: tr("Install (about {:,} MB)")}
-        if group == "cpu" and installer.has_nvidia_driver():
-            labels = {"cuda": tr("Install for the GPU (about {:,} MB)"), "cpu": tr("CPU only (about {:,} MB)")}
-        where = tr(
-            "MarsDEM can download what it needs into a folder of its own. "
-            "QGIS's packages are not changed, and no restart is needed."
-        )
-        choices = {label.format(installer.DOWNLOAD_MB[name]): installing(name) for name, label in labels.items()}
-        self.ask(f"{needs[group]}\n\n{where}", choices)
+        choices: Choices = {label: partial(install, chosen) for label, chosen in install_offer.answers(group).items()}
+        self.ask(install_offer.question(group), choices)
 
     def cancel(self) -> None:
         """Stop every task."""

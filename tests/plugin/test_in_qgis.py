@@ -11,12 +11,19 @@ import pytest
 from scripts.qgis_session import run_in_qgis
 
 FILES = sorted(Path(__file__).with_name("in_qgis").glob("test_*.py"))
-TESTS = {name: f"{path}::{name}" for path in FILES for name in re.findall(r"(?m)^def (test_\w+)", path.read_text())}
+TESTS = {
+    name: f"{path}::{name}"
+    for path in FILES
+    for name in re.findall(r"(?m)^def (test_\w+)", path.read_text(encoding="utf-8"))
+}
 
 
 class Recorder:
+    """Saves each outcome at once, so that a crash of QGIS loses only those still to come."""
+
     def __init__(self, path):
-        self._path, self._outcomes = path, {}
+        self._path = path
+        self._outcomes = {}
 
     def pytest_runtest_logreport(self, report):
         if report.when == "call" or not report.passed:

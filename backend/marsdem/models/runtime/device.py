@@ -10,6 +10,7 @@ import sys
 import onnxruntime
 
 CUDA = "CUDAExecutionProvider"
+CUDA_SUCCESS = 0
 INSTALL_LIBRARIES = (
     "install NVIDIA's libraries with pip install \"onnxruntime-gpu[cuda,cudnn]\", or with the plugin's installer"
 )
@@ -23,16 +24,19 @@ def driver_version() -> int:
         return 0
     version = ctypes.c_int()
     cards = ctypes.c_int()
-    failed = (
-        driver.cuInit(0)
-        or driver.cuDeviceGetCount(ctypes.byref(cards))
-        or driver.cuDriverGetVersion(ctypes.byref(version))
-    )
-    return 0 if failed or not cards.value else version.value
+    if driver.cuInit(0) != CUDA_SUCCESS:
+        return 0
+    if driver.cuDeviceGetCount(ctypes.byref(cards)) != CUDA_SUCCESS or cards.value == 0:
+        return 0
+    if driver.cuDriverGetVersion(ctypes.byref(version)) != CUDA_SUCCESS:
+        return 0
+    return version.value
 
 
 def cuda_obstacle() -> str | None:
     """What rules CUDA out before any session is tried, with its fix. Loads NVIDIA's libraries otherwise."""
+    if sys.platform == "darwin":
+        return "macOS has no CUDA"
     driver = driver_version()
     if not driver:
         return "no NVIDIA GPU with a working driver was found: install the driver and check it with nvidia-smi"
@@ -42,7 +46,7 @@ def cuda_obstacle() -> str | None:
     if int(built_for) > driver // 1000:
         return (
             f"this ONNX Runtime needs CUDA {built_for} and the driver runs {driver // 1000}: "
-            "update the driver, or install onnxruntime-gpu 1.26, the last for CUDA 12"
+            "update the driver, or install onnxruntime-gpu 1.26, the last for CUDA 12, with nvidia-cudnn-cu12<9.11"
         )
     if hasattr(onnxruntime, "preload_dlls"):
         with contextlib.redirect_stdout(io.StringIO()):  # It prints its failures, and --json owns that stream.

@@ -1,11 +1,7 @@
-"""From a model's name or path to its ONNX file. Exports are cached, and PyTorch loads only in a child process."""
+"""From a model's name or path to its ONNX file. Exports are cached."""
 
 from __future__ import annotations
 
-import json
-import os
-import subprocess  # nosec B404
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,11 +11,11 @@ from marsdem.errors import MarsDEMError, MissingExtraError
 from marsdem.files import cache_folder, check_online, publishing
 from marsdem.models.spec import FORMAT
 from marsdem.models.store.catalogue import BUNDLED_FILE, list_models
+from marsdem.models.store.exporter import check_torch_exists, export
 from marsdem.models.store.hub import cached_checkpoint, find_checkpoint, sha256
 from marsdem.models.store.published import PUBLISHED
 from marsdem.options import BUNDLED_MODEL
 
-EXPORT_TIMEOUT_S = 2 * 3600  # The largest checkpoint on a very slow line.
 KEPT_OWN_EXPORTS = 8
 
 
@@ -38,6 +34,8 @@ def model_file(choice: str) -> Path:
 def check_exporter(name_or_path: str) -> None:
     """Say what stands in the way of an export, before anything slow is downloaded or imported."""
     packages = ["torch", "onnx"]
+    if not find_spec("torch"):
+        check_torch_exists()
     if name_or_path in PUBLISHED and not cached_checkpoint(PUBLISHED[name_or_path]):
         check_online(name_or_path)
         packages.append("huggingface_hub")
@@ -47,44 +45,23 @@ def check_exporter(name_or_path: str) -> None:
 
 def onnx_for(name_or_checkpoint_path: str) -> Path:
     """Download and export on first use; afterwards, verify the cached file and return it."""
-    source, folder = name_or_checkpoint_path, cache_folder("models")
+    source = name_or_checkpoint_path
+    folder = cache_folder("models")
     if source in PUBLISHED:
         path = folder / f"{source}.v{FORMAT}.onnx"
     else:
         checkpoint = find_checkpoint(source).absolute()
-        source, path = str(checkpoint), folder / f"own-{sha256(checkpoint)[:24]}-{checkpoint.stem[:40]}.v{FORMAT}.onnx"
+        source = str(checkpoint)
+        path = folder / f"own-{sha256(checkpoint)[:24]}-{checkpoint.stem[:40]}.v{FORMAT}.onnx"
     receipt = path.with_suffix(".sha256")
     with FileLock(path.with_suffix(".lock")):
         if not (path.is_file() and receipt.is_file() and receipt.read_bytes() == sha256(path).encode()):
             check_exporter(source)
-            _export_in_child(source, path)
+            export(source, path)
             with publishing(receipt) as draft:
                 draft.write_text(sha256(path))
             _forget_old_exports(folder)
     return path
-
-
-def _export_in_child(source: str, path: Path) -> None:
-    command = [sys.executable, "-m", "marsdem", "export", source, "-o", str(path), "--overwrite", "--json"]
-    # The plugin's private packages are on this process's path, wherever they came from.
-    environment = {**os.environ, "PYTHONSAFEPATH": "1", "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    with subprocess.Popen(  # nosec B603
-        command, env=environment, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
-    ) as child:
-        try:
-            output, log = (text.decode(errors="replace") for text in child.communicate(timeout=EXPORT_TIMEOUT_S))
-        except subprocess.TimeoutExpired as error:
-            raise MarsDEMError(f"Preparing {source} took over two hours: check the connection.") from error
-        finally:
-            child.terminate()  # On cancel, the child removes its own partial file.
-    if child.returncode:
-        events = [json.loads(line) for line in output.splitlines() if line.startswith('{"event"')]
-        cause = log.strip().splitlines()[-1] if log.strip() else f"status {child.returncode}"
-        raise MarsDEMError(
-            events[-1]["message"]
-            if events
-            else f"The exporter stopped ({cause}): run 'marsdem export {source}' to see why."
-        )
 
 
 def _forget_old_exports(folder: Path) -> None:

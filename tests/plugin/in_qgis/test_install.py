@@ -1,0 +1,217 @@
+"""The first click: installing, and reaching the backend on systems that stand in its way."""
+
+import getpass
+import json
+import os
+import shutil
+import sys
+from importlib import import_module, util
+from pathlib import Path
+
+import filelock
+import numpy as np
+import pytest
+from osgeo import gdal
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsNetworkAccessManager,
+)
+from qgis.PyQt.QtNetwork import QNetworkProxy
+from qgis.PyQt.QtWidgets import QMessageBox, QPlainTextEdit
+from wheels import write_wheel
+
+RELEASE = Path(__file__).parents[2] / "releases/0.1.0"
+#: What macOS says when a child of the notarized QGIS loads a wheel.
+REFUSAL = "code signature not valid for use in process: mapping process and mapped file have different Team IDs"
+HARDENED = f"""
+import sys
+
+class Hardened:
+    def find_spec(self, name, path=None, target=None):
+        if name in ("onnxruntime", "cv2", "torch"):
+            raise ImportError("dlopen({{}}.so): {REFUSAL}".format(name))
+
+sys.meta_path.insert(0, Hardened())
+"""
+#: The system's copy of one package is hidden, and one in the plugin's folder is not.
+NO_FILELOCK = """
+import sys
+from importlib.machinery import PathFinder
+
+class Hiding:
+    def find_spec(self, name, path=None, target=None):
+        if name == "filelock" and "private" not in PathFinder.find_spec(name).origin:
+            raise ModuleNotFoundError("No module named 'filelock'", name=name)
+
+sys.meta_path.insert(0, Hiding())
+"""
+
+
+def child(name):
+    """A module of the plugin as it is loaded now."""
+    return import_module(f"marsdem_plugin.child.{name}")
+
+
+@pytest.fixture
+def children_start_with(user, monkeypatch):
+    """Gives each child some code to run first, and has the plugin try its imports afresh."""
+
+    def arrange(code):
+        (user.folder / "site").mkdir()
+        (user.folder / "site/sitecustomize.py").write_text(code)
+        monkeypatch.setenv("PYTHONPATH", f"{user.folder / 'site'}{os.pathsep}{os.environ['PYTHONPATH']}")
+        monkeypatch.setattr(child("engine"), "_child_refusal", None)
+
+    return arrange
+
+
+@pytest.fixture
+def wheels(user, monkeypatch):
+    """The folder in which the installer looks for ``cpu``, a group of one package, to put it in ``private``."""
+    lists = shutil.copytree(child("installer").REQUIREMENTS, user.folder / "lists")
+    (lists / "cpu.txt").write_text("filelock\n")
+    (user.folder / "wheels").mkdir()
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_FIND_LINKS", str(user.folder / "wheels"))
+    monkeypatch.setattr(child("installer"), "REQUIREMENTS", lists)
+    monkeypatch.setattr(child("environment"), "packages_root", lambda: user.folder / "private")
+    monkeypatch.setattr(child("packages"), "is_cuda_worth_offering", lambda: False)
+    return user.folder / "wheels"
+
+
+@pytest.fixture
+def proxy():
+    """QGIS is set to use a proxy, with a login. Nothing is sent to it."""
+    manager = QgsNetworkAccessManager.instance()
+    before = QNetworkProxy(manager.fallbackProxy())
+    chosen = QNetworkProxy(QNetworkProxy.ProxyType.HttpProxy, "127.0.0.1", 3128, "a@b", "hunter2")
+    manager.setFallbackProxyAndExcludes(chosen, [], [])
+    yield
+    manager.setFallbackProxyAndExcludes(before, [], [])
+
+
+def elevation(user, run=1):
+    """The heights of the first or a later run, as loaded in the project."""
+    ending = f"_{run}/scene_elevation.tif"
+    (path,) = {layer.source() for layer in user.project.mapLayers().values() if layer.source().endswith(ending)}
+    return gdal.Open(path).ReadAsArray()
+
+
+def predict_again(user, image):
+    user.iface.setActiveLayer(image)
+    assert user.predict().startswith("Predicted")
+    return elevation(user, run=2)
+
+
+def accept_the_offer(user):
+    user.choose("predict")
+    user.press("Install", user.dialog(QMessageBox))
+    return user.messages[-1]
+
+
+def test_missing_packages_are_offered_installed_privately_and_used_at_once(user, scene, wheels, children_start_with):
+    children_start_with(NO_FILELOCK)
+    user.open(scene())
+    assert "could not be installed" in accept_the_offer(user)
+    assert not list((user.folder / "private").iterdir())
+
+    source = Path(filelock.__file__).parent
+    files = {path.relative_to(source.parent).as_posix(): path.read_bytes() for path in source.rglob("*.py")}
+    write_wheel(wheels, "filelock", requires=["numpy"], files=files)
+    assert accept_the_offer(user).startswith("Predicted")
+    assert {path.name for path in (user.folder / "private/runtime").iterdir()} == {"filelock", "filelock-1.0.dist-info"}
+    assert not [folder for folder in sys.path if "private" in folder]
+
+
+def test_a_package_that_cannot_load_is_named_and_not_offered_for_ever(user, scene, wheels, children_start_with):
+    children_start_with(NO_FILELOCK)
+    write_wheel(wheels, "filelock", files={"filelock/__init__.py": "raise ImportError('DLL load failed')"})
+    user.open(scene())
+    assert "do not work (filelock: it cannot be loaded: DLL load failed)" in accept_the_offer(user)
+    assert user.predict().startswith("A package cannot be loaded (DLL load failed)")
+
+
+def test_where_no_child_can_load_the_packages_the_click_gives_the_same_layers(user, scene, children_start_with):
+    image = user.open(scene())
+    assert user.predict().startswith("Predicted")
+    expected = elevation(user)
+    cache_bytes = gdal.GetCacheMax()
+    children_start_with(HARDENED)
+    np.testing.assert_array_equal(predict_again(user, image), expected)
+    assert REFUSAL in child("engine")._child_refusal
+    assert gdal.GetCacheMax() == cache_bytes
+
+
+def test_inside_qgis_a_run_shows_progress_and_can_be_cancelled(user, scene, children_start_with):
+    children_start_with(HARDENED)
+    big = user.folder / "big.vrt"
+    gdal.Translate(str(big), str(scene()), width=3100, height=3100, outputBounds=[0, 18600, 18600, 0])
+    user.open(big).setCustomProperty("marsdem/options", '{"threads": 1}')
+    user.plugin.actions["predict"].trigger()
+    user.wait(lambda: any(task.progress() > 0 for task in user.plugin.runner.tasks))
+    user.plugin.runner.cancel()
+    user.wait()
+    assert user.messages[-1] == "Cancelled."
+    assert user.project.count() == 1
+    assert not list((user.folder / "MarsDEM").glob("*/*.tif"))
+
+
+def test_inside_qgis_a_checkpoint_is_exported_with_no_child(user, scene, children_start_with, monkeypatch):
+    if not util.find_spec("torch"):
+        pytest.skip("PyTorch is absent")
+    children_start_with(HARDENED)
+    monkeypatch.setenv("MARSDEM_CACHE", str(user.folder / "cache"))
+    image = user.open(scene())
+    image.setCustomProperty("marsdem/options", json.dumps({"model": str(RELEASE / "unet.onnx")}))
+    assert user.predict().startswith("Predicted")
+    expected = elevation(user)
+    image.setCustomProperty("marsdem/options", json.dumps({"model": str(RELEASE / "unet.pt")}))
+    assert predict_again(user, image) == pytest.approx(expected, abs=0.05)
+
+
+def test_a_child_finds_proj_s_database_when_the_environment_does_not_name_it(
+    user, scene, children_start_with, monkeypatch
+):
+    image = user.open(scene())
+    assert user.predict().startswith("Predicted")
+    expected = elevation(user)
+    # As on macOS, the folder that was compiled into PROJ is of no use. QGIS's own process is left as it is.
+    children_start_with(f"import os; os.environ.setdefault('PROJ_DATA', {str(user.folder)!r})")
+    monkeypatch.setattr(os, "environ", {name: value for name, value in os.environ.items() if "PROJ" not in name})
+    np.testing.assert_array_equal(predict_again(user, image), expected)
+
+    monkeypatch.setattr(child("environment"), "_data_variables", dict)
+    user.iface.setActiveLayer(image)
+    assert "proj.db" in user.predict()
+
+
+def test_children_get_qgis_s_proxy(proxy):
+    assert child("environment").backend_variables()["https_proxy"] == "http://a%40b:hunter2@127.0.0.1:3128"
+
+
+def test_diagnose_names_the_cause_and_not_the_user(user, children_start_with, proxy):
+    children_start_with(HARDENED)
+    address = child("environment").qgis_variables()["https_proxy"]
+    child("log").record([f"{Path.home()}/a.tif and /data/{getpass.getuser()}/b.tif failed through {address}"])
+    import_module("marsdem_plugin.widgets.diagnose").show_diagnosis(user.plugin.runner)
+    user.wait()
+    user.picture("diagnose", user.dialog())
+    text = user.dialog().findChild(QPlainTextEdit).toPlainText()
+    for expected in (Qgis.version(), REFUSAL, "ok    model", "~/a.tif and /data/<user>/b.tif"):
+        assert expected in text
+    for private in (str(Path.home()), getpass.getuser(), "hunter2"):
+        assert private not in text
+
+
+def test_only_qgis_s_own_banners_about_a_mars_crs_are_dismissed(user):
+    bar = user.iface.messageBar()
+    user.plugin.runner.dismiss_crs_warnings()
+    earth = QgsCoordinateReferenceSystem("EPSG:4326")
+    mars = QgsCoordinateReferenceSystem("IAU_2015:49915")
+    assert not QgsCoordinateTransform(earth, mars, user.project).isValid()
+    bar.pushCritical("Another plugin", "Your edits were not saved")
+    user.pause(0.2)
+    assert any(message.startswith("No transform") for message in user.messages)
+    assert [item.text() for item in bar.items()] == ["Your edits were not saved"]
