@@ -6,6 +6,13 @@ import re
 
 from qgis.PyQt.QtCore import QCoreApplication
 
+from marsdem.files import is_offline
+
+#: A duration is given in seconds or in minutes until it would pass this many of them.
+MOST_OF_A_UNIT = 90
+#: This leaves room for a folder, a layer's name and a suffix within Windows' 260 characters.
+LONGEST_STEM = 80
+
 
 def tr(text: str) -> str:
     """Translate, in the context where ``pylupdate`` files a bare ``tr`` call."""
@@ -14,11 +21,22 @@ def tr(text: str) -> str:
 
 def duration(seconds: float) -> str:
     """A rough length of time."""
-    if seconds < 90:
+    if seconds < MOST_OF_A_UNIT:
         return tr("{} s").format(max(1, round(seconds)))
-    return tr("{} min").format(round(seconds / 60)) if seconds < 5400 else tr("{:.1f} h").format(seconds / 3600)
+    minutes = seconds / 60
+    if minutes < MOST_OF_A_UNIT:
+        return tr("{} min").format(round(minutes))
+    return tr("{:.1f} h").format(minutes / 60)
 
 
 def file_stem(name: str) -> str:
     """A layer's name, made safe for a file."""
-    return re.sub(r"[^\w+-]+", "_", name).strip("_")[:80] or "image"
+    safe = re.sub(r"[^\w+-]+", "_", name).strip("_")
+    return safe[:LONGEST_STEM] or "image"
+
+
+def unreachable(reference: str) -> str:
+    """That ``mola`` or ``hrsc`` cannot be had, and why."""
+    if is_offline():
+        return tr("{} is not stored here, and MARSDEM_OFFLINE forbids downloading it.").format(reference.upper())
+    return tr("{} is not stored here, and could not be downloaded.").format(reference.upper())

@@ -21,7 +21,9 @@ from qgis.PyQt.QtCore import QRect, QSize, Qt
 from qgis.PyQt.QtGui import QColor, QImage, QPainter
 
 ROOT = Path(__file__).resolve().parents[1]
-PANEL_PX, TITLE_PX = 520, 30
+PANEL_PX = 520
+TITLE_PX = 30
+MARGIN_PX = 4
 
 
 def preview(panels: list[list[QgsMapLayer]]) -> QImage:
@@ -30,9 +32,10 @@ def preview(panels: list[list[QgsMapLayer]]) -> QImage:
     picture.fill(QColor("white"))
     painter = QPainter(picture)
     for index, layers in enumerate(panels):
-        view, top = QgsMapSettings(), layers[0]
+        top = layers[0]
+        view = QgsMapSettings()
         view.setLayers(layers)
-        view.setOutputSize(QSize(PANEL_PX - 8, PANEL_PX - 8))
+        view.setOutputSize(QSize(PANEL_PX - 2 * MARGIN_PX, PANEL_PX - 2 * MARGIN_PX))
         view.setExtent(top.extent())
         job = QgsMapRendererSequentialJob(view)
         job.start()
@@ -41,7 +44,7 @@ def preview(panels: list[list[QgsMapLayer]]) -> QImage:
         if index:
             title += f": {top.renderer().classificationMin():g} to {top.renderer().classificationMax():g}"
         painter.drawText(QRect(index * PANEL_PX, 0, PANEL_PX, TITLE_PX), Qt.AlignmentFlag.AlignCenter, title)
-        painter.drawImage(index * PANEL_PX + 4, TITLE_PX + 4, job.renderedImage())
+        painter.drawImage(index * PANEL_PX + MARGIN_PX, TITLE_PX + MARGIN_PX, job.renderedImage())
     painter.end()
     return picture
 
@@ -49,7 +52,7 @@ def preview(panels: list[list[QgsMapLayer]]) -> QImage:
 def demonstrate(folder: Path) -> None:
     """Write everything in ``folder``, replacing an earlier demo."""
     from marsdem_plugin.child import engine
-    from marsdem_plugin.project import results  # isort: skip (it puts the backend on the path)
+    from marsdem_plugin.project import results, roles  # isort: skip (it puts the backend on the path)
 
     from marsdem.options import Options
     from marsdem.sample import FILES, write_sample
@@ -58,12 +61,13 @@ def demonstrate(folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
     path, reference = write_sample(folder)
     done = engine.predict(str(path), folder, Options(reference=str(reference), overwrite=True), QgsFeedback())
-    project, image = QgsProject.instance(), QgsRasterLayer(str(path), "Simulated sample")
+    image = QgsRasterLayer(str(path), "Simulated sample")
+    project = QgsProject.instance()
     project.setCrs(image.crs())
     project.addMapLayer(image)
-    elevation = results.add_prediction(done, "sample", image.crs(), str(path))
+    elevation = results.add_prediction(done, "sample", image.crs())
     project.viewSettings().setDefaultViewExtent(QgsReferencedRectangle(image.extent(), image.crs()))
-    layers = {layer.customProperty(results.ROLE): layer for layer in project.mapLayers().values()}
+    layers = {roles.role_of(layer): layer for layer in project.mapLayers().values()}
     picture = preview([[image], [elevation, layers["hillshade"]], [layers["slope"]]])
     if not (picture.save(str(folder / "preview.png")) and project.write(str(folder / "demo.qgz"))):
         sys.exit(f"{folder} could not be written: check the disk.")

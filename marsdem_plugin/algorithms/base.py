@@ -19,7 +19,7 @@ from marsdem.errors import MarsDEMError
 
 from .. import ICON
 from ..child.process import Cancelled
-from ..project import results, styles
+from ..project import roles, styles
 from ..project.layer_files import gdal_path
 
 Values = dict[str, Any]
@@ -33,7 +33,7 @@ class _Styler(QgsProcessingLayerPostProcessorInterface):
     def postProcessLayer(
         self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> None:
-        layer.setCustomProperty(results.ROLE, self._role)
+        layer.setCustomProperty(roles.ROLE, self._role)
         styles.colour(layer, self._role)
 
 

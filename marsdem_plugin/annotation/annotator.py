@@ -12,7 +12,7 @@ from qgis.core import Qgis, QgsGeometry, QgsPointXY, QgsProject, QgsRasterLayer,
 from marsdem.analysis.shapes import circle_through
 from marsdem.errors import MarsDEMError
 
-from ..project.results import terrain_of
+from ..project.terrains import terrain_of
 from ..text import file_stem, tr
 from ..widgets.click_tool import ClickTool
 from ..widgets.dialogs import ask_file
@@ -25,7 +25,7 @@ class Annotator:
 
     def __init__(self, runner: TaskRunner, elevation: Callable[[], QgsRasterLayer]) -> None:
         self._runner, self._iface, self._elevation = runner, runner.iface, elevation
-        self.crater_tool = ClickTool(self._iface.mapCanvas(), self._rim, clicks=3)
+        self.crater_tool = ClickTool(self._iface.mapCanvas(), self._rim, click_count=3)
         self.crater_tool.finished.connect(self._add_crater)
         self._craters_id = ""
 

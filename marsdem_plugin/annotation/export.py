@@ -11,7 +11,7 @@ from marsdem.analysis.tables.text import write_csv, write_diam
 from marsdem.errors import MarsDEMError
 
 from ..project.features import plain, shapes_of
-from ..project.results import terrain_of
+from ..project.terrains import terrain_of
 from ..text import tr
 
 

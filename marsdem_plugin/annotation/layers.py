@@ -8,21 +8,16 @@ from pathlib import Path
 from osgeo import gdal, ogr, osr
 from qgis.core import (
     Qgis,
-    QgsCoordinateReferenceSystem,
     QgsDefaultValue,
     QgsEditorWidgetSetup,
     QgsFillSymbol,
     QgsLineSymbol,
     QgsMarkerSymbol,
-    QgsPalLayerSettings,
     QgsProject,
     QgsRasterLayer,
     QgsSymbol,
-    QgsTextFormat,
     QgsVectorLayer,
-    QgsVectorLayerSimpleLabeling,
 )
-from qgis.PyQt.QtGui import QColor
 
 from marsdem.analysis.measurements import FIELDS
 from marsdem.errors import MarsDEMError
@@ -30,12 +25,17 @@ from marsdem.files import publishing
 from marsdem.rasters.companions import run_stem
 from marsdem.rasters.provenance import Provenance
 
-from ..project import folders, results
+from ..project import folders, layer_tree
+from ..project.labels import label_features
+from ..project.layer_files import open_table
+from ..project.terrains import terrain_of
 from ..text import file_stem, tr
 from . import live
 
 #: Recorded in the file's metadata, and in each layer's saved style.
-FORMAT, FORMAT_TAG = 1, "MARSDEM_ANNOTATION_FORMAT"
+FORMAT = 1
+FORMAT_TAG = "MARSDEM_ANNOTATION_FORMAT"
+IMAGE = "marsdem/image"
 
 
 @dataclass(frozen=True)
@@ -89,32 +89,6 @@ def _symbol(kind: str) -> QgsSymbol:
     return QgsFillSymbol.createSimple({"color": fill, "outline_color": edge, "outline_width": "0.5"})
 
 
-def label(layer: QgsVectorLayer, expression: str, size: float = 9, **placing: object) -> None:
-    """Label features in white with a dark edge, which reads on any terrain."""
-    settings, text = QgsPalLayerSettings(), QgsTextFormat()
-    text.setSize(size)
-    text.setColor(QColor("white"))
-    text.buffer().setEnabled(True)
-    text.buffer().setSize(0.7)
-    text.buffer().setColor(QColor("#202020"))
-    settings.setFormat(text)
-    settings.fieldName, settings.isExpression = expression, True
-    for name, value in placing.items():
-        setattr(settings, name, value)
-    layer.setLabeling(QgsVectorLayerSimpleLabeling(settings))
-    layer.setLabelsEnabled(True)
-
-
-def open_vector(path: Path, table: str, name: str, crs: QgsCoordinateReferenceSystem) -> QgsVectorLayer:
-    """A GeoPackage table, shown in the CRS of the layer that it must overlay."""
-    options = QgsVectorLayer.LayerOptions(QgsProject.instance().transformContext(), False)
-    options.skipCrsValidation = True
-    layer = QgsVectorLayer(f"{path}|layername={table}", name, "ogr", options)
-    if layer.crs() != crs:
-        layer.setCrs(crs)
-    return layer
-
-
 def _write(path: Path, wkt: str) -> None:
     with publishing(path) as draft:
         try:
@@ -150,7 +124,7 @@ def _dress(layer: QgsVectorLayer, kind: str) -> None:
     layer.setDisplayExpression(f"coalesce(label, {table.caption})")
     layer.renderer().setSymbol(_symbol(kind))
     placements = {"line": Qgis.LabelPlacement.Line, "crater": Qgis.LabelPlacement.OutsidePolygons}
-    label(
+    label_features(
         layer,
         f"concat(label || '\\n', {table.caption})",
         placement=placements.get(kind, Qgis.LabelPlacement.AroundPoint),
@@ -159,7 +133,7 @@ def _dress(layer: QgsVectorLayer, kind: str) -> None:
 
 def _image_of(elevation: QgsRasterLayer) -> str:
     """Names the image, so that all its predictions share one set of annotations."""
-    source = elevation.customProperty(results.IMAGE) or (results.terrain_of(elevation).provenance or Provenance()).image
+    source = elevation.customProperty(IMAGE) or (terrain_of(elevation).provenance or Provenance()).image
     return str(source or elevation.source())
 
 
@@ -170,7 +144,7 @@ def find(elevation: QgsRasterLayer) -> dict[str, QgsVectorLayer]:
         layer.customProperty(live.KIND): layer
         for layer in QgsProject.instance().mapLayers().values()
         if layer.customProperty(live.KIND)
-        and (layer.customProperty(results.IMAGE) == image or layer.customProperty(live.ELEVATION) == elevation.id())
+        and (layer.customProperty(IMAGE) == image or layer.customProperty(live.ELEVATION) == elevation.id())
     }
     for layer in found.values():
         if int(layer.customProperty(FORMAT_TAG, FORMAT)) > FORMAT:
@@ -180,21 +154,21 @@ def find(elevation: QgsRasterLayer) -> dict[str, QgsVectorLayer]:
 
 def create(elevation: QgsRasterLayer) -> dict[str, QgsVectorLayer]:
     """Make a new GeoPackage and add its layers at the top of the project."""
-    terrain = results.terrain_of(elevation)
+    terrain = terrain_of(elevation)
     path = folders.unused(f"{file_stem(run_stem(terrain.path))}_annotations", ".gpkg")
     _write(path, terrain.wkt)
     group, layers = QgsProject.instance().layerTreeRoot().insertGroup(0, path.stem), {}
     for kind, table in TABLES.items():
-        layers[kind] = layer = open_vector(path, table.name, _titles()[kind], elevation.crs())
+        layers[kind] = layer = open_table(path, table.name, _titles()[kind], elevation.crs())
         for key, value in {
             FORMAT_TAG: FORMAT,
             live.KIND: kind,
             live.ELEVATION: elevation.id(),
-            results.IMAGE: _image_of(elevation),
+            IMAGE: _image_of(elevation),
         }.items():
             layer.setCustomProperty(key, value)
         _dress(layer, kind)
         # Saved in the file too, so that it looks and works the same in any project.
         getattr(layer, "saveStyleToDatabaseV2", layer.saveStyleToDatabase)(table.name, "", True, "")
-        results.add_to(group, layer)
+        layer_tree.add_to(group, layer)
     return layers

@@ -23,7 +23,7 @@ from marsdem.analysis.measurements import FIELDS, as_rows, measure
 from marsdem.errors import MarsDEMError
 
 from ..project.features import shapes_of
-from ..project.results import terrain_of
+from ..project.terrains import terrain_of
 from ..text import tr
 
 #: Custom properties of an annotation layer: a key of ``FIELDS``, and the ID of the elevation layer it is measured on.

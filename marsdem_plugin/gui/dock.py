@@ -6,13 +6,17 @@ from qgis.core import QgsRasterLayer
 from qgis.gui import QgsDockWidget, QgsScrollArea
 from qgis.PyQt.QtWidgets import QFrame, QHBoxLayout, QProgressBar, QPushButton, QTabWidget, QVBoxLayout, QWidget
 
-from ..child import engine
+from marsdem.events import Event
+
 from ..predict.predictor import Predictor
-from ..project import results
+from ..project.terrains import is_elevation
 from ..text import duration, tr
 from ..widgets.tasks import TaskRunner
 from .map_tab import MapTab
 from .predict_tab import PredictTab
+
+#: Enough for a label beside its editor, and for two buttons side by side.
+NARROWEST_CHARACTERS = 58
 
 
 class Dock(QgsDockWidget):
@@ -21,39 +25,59 @@ class Dock(QgsDockWidget):
     def __init__(self, runner: TaskRunner, predictor: Predictor) -> None:
         super().__init__("MarsDEM")
         self.setObjectName("MarsDEMDock")
-        self._runner, self._left = runner, ""
-        self.predict_tab, self.map_tab, self.tabs = PredictTab(runner, predictor), MapTab(runner), QTabWidget()
-        for title, tab in {tr("Predict"): self.predict_tab, tr("Map"): self.map_tab}.items():
-            scroller = QgsScrollArea()
-            scroller.setFrameShape(QFrame.Shape.NoFrame)
-            scroller.setWidget(tab)
-            scroller.setWidgetResizable(True)
-            scroller.setVerticalOnly(True)
-            self.tabs.addTab(scroller, title)
-        self.tabs.setMinimumWidth(58 * self.fontMetrics().averageCharWidth())
-        self._running, self._bar, cancel = QWidget(visible=False), QProgressBar(), QPushButton(tr("Cancel"))
-        row = QHBoxLayout(self._running)
-        row.addWidget(self._bar)
+        self._runner = runner
+        self._time_left = ""
+        self.predict_tab = PredictTab(runner, predictor)
+        self.map_tab = MapTab(runner)
+        self.tabs = QTabWidget()
+        self.tabs.addTab(_scrolling(self.predict_tab), tr("Predict"))
+        self.tabs.addTab(_scrolling(self.map_tab), tr("Map"))
+        self.tabs.setMinimumWidth(NARROWEST_CHARACTERS * self.fontMetrics().averageCharWidth())
+
+        self._progress_bar = QProgressBar()
+        cancel = QPushButton(tr("Cancel"))
+        self._progress_row = QWidget(visible=False)
+        row = QHBoxLayout(self._progress_row)
+        row.addWidget(self._progress_bar)
         row.addWidget(cancel)
+
         self.setWidget(QWidget())
         column = QVBoxLayout(self.widget())
         column.setContentsMargins(0, 0, 0, 0)
         column.addWidget(self.tabs)
-        column.addWidget(self._running)
+        column.addWidget(self._progress_row)
+
         cancel.clicked.connect(runner.cancel)
         runner.changed.connect(self._show_progress)
-        predictor.told.connect(self._note_time_left)
-        predictor.predicted.connect(self._offer_tools)
+        predictor.event_received.connect(self._note_time_left)
+        predictor.predicted.connect(self._choose_elevation)
 
-    def _note_time_left(self, _image_id: str, event: engine.Event) -> None:
-        self._left = tr(", {} left").format(duration(event["seconds_left"])) if event["event"] == "progress" else ""
+    def show_tab(self, tab: QWidget) -> None:
+        """Open the panel on ``predict_tab`` or ``map_tab``."""
+        self.tabs.setCurrentIndex([self.predict_tab, self.map_tab].index(tab))
+        self.setUserVisible(True)
+
+    def _note_time_left(self, _image_id: str, event: Event) -> None:
+        is_progress = event["event"] == "progress"
+        self._time_left = tr(", {} left").format(duration(event["seconds_left"])) if is_progress else ""
 
     def _show_progress(self) -> None:
-        self._running.setVisible(bool(self._runner.tasks))
-        for task in self._runner.tasks[-1:]:
-            self._bar.setValue(int(task.progress()))
-            self._bar.setFormat(f"{task.title}: %p%{self._left}" if task.progress() else f"{task.title}…")
+        self._progress_row.setVisible(bool(self._runner.tasks))
+        if not self._runner.tasks:
+            return
+        task = self._runner.tasks[-1]
+        self._progress_bar.setValue(int(task.progress()))
+        self._progress_bar.setFormat(f"{task.title}: %p%{self._time_left}" if task.progress() else f"{task.title}…")
 
-    def _offer_tools(self, layer: QgsRasterLayer) -> None:
-        if results.is_elevation(layer):
+    def _choose_elevation(self, layer: QgsRasterLayer) -> None:
+        if is_elevation(layer):
             self.map_tab.layers.setLayer(layer)
+
+
+def _scrolling(tab: QWidget) -> QgsScrollArea:
+    area = QgsScrollArea()
+    area.setFrameShape(QFrame.Shape.NoFrame)
+    area.setWidget(tab)
+    area.setWidgetResizable(True)
+    area.setVerticalOnly(True)
+    return area

@@ -10,12 +10,12 @@ from qgis.gui import QgisInterface
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QIcon
-from qgis.PyQt.QtWidgets import QAction
+from qgis.PyQt.QtWidgets import QAction, QToolBar
 
 from .. import ICON
 from ..annotation import live
 from ..predict.predictor import Predictor
-from ..project import results
+from ..project.terrains import forget_terrains
 from ..text import tr
 from ..widgets.tasks import TaskRunner
 from .dock import Dock
@@ -23,82 +23,40 @@ from .dock import Dock
 MENU = "&MarsDEM"
 
 
-def _open_algorithm(name: str) -> None:
-    import processing  # One of QGIS's own plugins, which may load after this one.
-
-    processing.execAlgorithmDialog(f"marsdem:{name}")
-
-
 class Interface:
     """The toolbar, the Raster menu's entries and the two panels."""
 
     def __init__(self, iface: QgisInterface) -> None:
-        self._iface, self.runner = iface, TaskRunner(iface)
+        self._iface = iface
+        self.runner = TaskRunner(iface)
         self.predictor = Predictor(self.runner)
-        self.dock, self._function = Dock(self.runner, self.predictor), live.MeasureFunction()
+        self.dock = Dock(self.runner, self.predictor)
         self.profile = self.dock.map_tab.profile
-        QgsExpression.registerFunction(self._function)
         iface.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self.dock)
         iface.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, self.profile)
         self.dock.hide()
         self.profile.hide()
 
         self.actions: dict[str, QAction] = {}
-        self._add("predict", tr("Predict DEM"), lambda: self.dock.predict_tab.predict(iface.activeLayer()), QIcon(ICON))
-        panel = self._add("panel", tr("MarsDEM panel"), None, QgsApplication.getThemeIcon("mActionOptions.svg"))
-        self.dock.setToggleVisibilityAction(panel)
-        self._add("annotate", tr("Annotate"), self._annotate)
-        self._add("sample", tr("Load sample"), self._load_sample)
-        dialogs = {
-            "measure": tr("Measure terrain…"),
-            "compare": tr("Compare with a stereo DTM…"),
-            "export": tr("Export ONNX…"),
-            "install": tr("Install packages…"),
-        }
-        for name, label in dialogs.items():
-            self._add(name, label, partial(_open_algorithm, name))
-        self._toolbar = iface.addToolBar("MarsDEM")
-        self._toolbar.setObjectName("MarsDEMToolbar")
-        self._toolbar.addActions([self.actions["predict"], panel])
-        self._toolbar.widgetForAction(self.actions["predict"]).setToolButtonStyle(
-            Qt.ToolButtonStyle.ToolButtonTextBesideIcon
-        )
+        self._add_menu()
+        self._toolbar = self._add_toolbar()
+
+        self.measure_function = live.MeasureFunction()
+        QgsExpression.registerFunction(self.measure_function)
         QgsProject.instance().cleared.connect(self.profile.clear)
-        QgsProject.instance().layersRemoved.connect(results.forget_terrains)
-
-    def _add(self, name: str, label: str, slot: Callable[[], object] | None, icon: QIcon | None = None) -> QAction:
-        self.actions[name] = action = QAction(icon or QIcon(), label, self._iface.mainWindow())
-        action.setObjectName(f"marsdem_{name}")
-        if slot:
-            action.triggered.connect(self.runner.guarded(slot))
-        self._iface.addPluginToRasterMenu(MENU, action)
-        self._iface.registerMainWindowAction(action, "")
-        return action
-
-    def _show_tab(self, index: int) -> None:
-        self.dock.tabs.setCurrentIndex(index)
-        self.dock.setUserVisible(True)
-
-    def _annotate(self) -> None:
-        self.dock.map_tab.annotator.annotate()
-        self._show_tab(1)
-
-    def _load_sample(self) -> None:
-        self.predictor.load_sample()
-        self._show_tab(0)
+        QgsProject.instance().layersRemoved.connect(forget_terrains)
 
     def remove(self) -> None:
         """Leave QGIS as it was found."""
-        canvas, tools = self._iface.mapCanvas(), (self.profile.tool, self.dock.map_tab.annotator.crater_tool)
         self.runner.close()
-        QgsProject.instance().layersRemoved.disconnect(results.forget_terrains)
-        results.forget_terrains()
+        QgsProject.instance().layersRemoved.disconnect(forget_terrains)
+        forget_terrains()
         QgsExpression.unregisterFunction(live.FUNCTION)
+        tools = (self.profile.tool, self.dock.map_tab.annotator.crater_tool)
         for tool in tools:
-            canvas.unsetMapTool(tool)
-        for owner in (*tools, self.profile):
-            for band in owner.bands:
-                canvas.scene().removeItem(band)
+            self._iface.mapCanvas().unsetMapTool(tool)
+            tool.sketch.remove()
+        self.profile.sketch.remove()
         for action in self.actions.values():
             self._iface.removePluginRasterMenu(MENU, action)
             self._iface.unregisterMainWindowAction(action)
@@ -106,3 +64,54 @@ class Interface:
             self._iface.removeDockWidget(dock)
         for part in (self.dock, self.profile, self._toolbar, *tools, *self.actions.values()):
             sip.delete(part)
+
+    def _add_menu(self) -> None:
+        self._add_action("predict", tr("Predict DEM"), self._predict)
+        self.actions["predict"].setIcon(QIcon(ICON))
+        self._add_action("panel", tr("MarsDEM panel"))
+        self.actions["panel"].setIcon(QgsApplication.getThemeIcon("mActionOptions.svg"))
+        self.dock.setToggleVisibilityAction(self.actions["panel"])
+        self._add_action("annotate", tr("Annotate"), self._annotate)
+        self._add_action("sample", tr("Load sample"), self._load_sample)
+        algorithms = {
+            "measure": tr("Measure terrain…"),
+            "compare": tr("Compare with a stereo DTM…"),
+            "export": tr("Export ONNX…"),
+            "install": tr("Install packages…"),
+        }
+        for name, label in algorithms.items():
+            self._add_action(name, label, partial(_open_algorithm, name))
+
+    def _add_action(self, name: str, label: str, slot: Callable[[], object] | None = None) -> None:
+        action = QAction(label, self._iface.mainWindow())
+        action.setObjectName(f"marsdem_{name}")
+        if slot:
+            action.triggered.connect(self.runner.guarded(slot))
+        self._iface.addPluginToRasterMenu(MENU, action)
+        self._iface.registerMainWindowAction(action, "")
+        self.actions[name] = action
+
+    def _add_toolbar(self) -> QToolBar:
+        toolbar = self._iface.addToolBar("MarsDEM")
+        toolbar.setObjectName("MarsDEMToolbar")
+        toolbar.addActions([self.actions["predict"], self.actions["panel"]])
+        button = toolbar.widgetForAction(self.actions["predict"])
+        button.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        return toolbar
+
+    def _predict(self) -> None:
+        self.dock.predict_tab.predict(self._iface.activeLayer())
+
+    def _annotate(self) -> None:
+        self.dock.map_tab.annotator.annotate()
+        self.dock.show_tab(self.dock.map_tab)
+
+    def _load_sample(self) -> None:
+        self.predictor.load_sample()
+        self.dock.show_tab(self.dock.predict_tab)
+
+
+def _open_algorithm(name: str) -> None:
+    import processing  # One of QGIS's own plugins, which may load after this one.
+
+    processing.execAlgorithmDialog(f"marsdem:{name}")

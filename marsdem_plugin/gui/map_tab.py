@@ -12,8 +12,9 @@ from qgis.PyQt.QtWidgets import QFormLayout, QGridLayout, QGroupBox, QLineEdit, 
 from marsdem.analysis.products.methods import methods_text
 
 from ..annotation.annotator import Annotator
-from ..products import layout, overlays, stereo, view3d
-from ..project import results
+from ..products import figure, overlays, view3d
+from ..products.stereo import StereoSearch
+from ..project.terrains import is_elevation, terrain_of
 from ..text import tr
 from ..widgets.dialogs import show_text
 from ..widgets.editors import narrow
@@ -21,8 +22,8 @@ from ..widgets.tasks import TaskRunner
 from .profile_dock import ProfileDock
 
 THRESHOLDS_KEY = "marsdem/slope_thresholds"
-#: A label, one of QGIS's icons, a tip and an action.
-Button = tuple[str, str, str, Callable[[], object]]
+DEFAULT_THRESHOLDS = "5 15 25"
+BUTTONS_A_ROW = 2
 
 
 class MapTab(QWidget):
@@ -30,121 +31,138 @@ class MapTab(QWidget):
 
     def __init__(self, runner: TaskRunner) -> None:
         super().__init__()
-        self._runner, self._iface = runner, runner.iface
+        self._runner = runner
+        self._iface = runner.iface
+        self.annotator = Annotator(runner, self.elevation)
+        self.profile = ProfileDock(runner, self.elevation)
         self.layers = narrow(QgsMapLayerComboBox())
         self.layers.setFilters(Qgis.LayerFilter.RasterLayer)
-        self.annotator, self.profile = Annotator(runner, self.elevation), ProfileDock(runner, self.elevation)
-        self.thresholds = QLineEdit(QgsSettings().value(THRESHOLDS_KEY, "5 15 25"))
+        self.thresholds = QLineEdit(QgsSettings().value(THRESHOLDS_KEY, DEFAULT_THRESHOLDS))
         self.thresholds.setToolTip(tr("The angles where slope classes meet, in degrees"))
         self.thresholds.setAccessibleName(self.thresholds.toolTip())
         self.thresholds.textChanged.connect(partial(QgsSettings().setValue, THRESHOLDS_KEY))
         form = QFormLayout(self)
         form.addRow(tr("Elevation"), self.layers)
-        form.addRow(self._section(tr("Annotate"), self._annotation_buttons()))
-        form.addRow(self._section(tr("Show"), self._product_buttons()))
-        form.addRow(self._section(tr("Publish"), self._publishing_buttons()))
+        form.addRow(_section(tr("Annotate"), self._annotation_buttons()))
+        form.addRow(_section(tr("Show"), [*self._product_buttons(), self.thresholds]))
+        form.addRow(_section(tr("Publish"), self._publishing_buttons()))
         QgsProject.instance().layersAdded.connect(self._list_elevations)
         self._list_elevations()
 
     def elevation(self) -> QgsRasterLayer:
         """The layer that the tools work on. Raises if there is none, or it is not a usable DEM."""
-        results.terrain_of(self.layers.currentLayer())
+        terrain_of(self.layers.currentLayer())
         return self.layers.currentLayer()
 
     def _list_elevations(self) -> None:
         layers = QgsProject.instance().mapLayers().values()
-        self.layers.setExceptedLayerList([layer for layer in layers if not results.is_elevation(layer)])
+        self.layers.setExceptedLayerList([layer for layer in layers if not is_elevation(layer)])
 
-    def _section(self, title: str, cells: Sequence[Button | QWidget]) -> QGroupBox:
-        box = QGroupBox(title)
-        grid = QGridLayout(box)
-        for index, cell in enumerate(cells):
-            if isinstance(cell, tuple):
-                label, icon, tip, action = cell
-                cell = QPushButton(QgsApplication.getThemeIcon(icon), label, toolTip=tip)
-                cell.clicked.connect(self._runner.guarded(action))
-            grid.addWidget(cell, *divmod(index, 2))
-            grid.setColumnStretch(index % 2, 1)
-        return box
+    def _button(self, label: str, tip: str, theme_icon: str, action: Callable[[], object]) -> QPushButton:
+        button = QPushButton(QgsApplication.getThemeIcon(theme_icon), label)
+        button.setToolTip(tip)
+        button.clicked.connect(self._runner.guarded(action))
+        return button
 
-    def _annotation_buttons(self) -> list[Button]:
+    def _annotation_buttons(self) -> list[QPushButton]:
         draw = self.annotator.draw
         return [
-            (tr("Crater"), "mActionCircle3Points.svg", tr("Click three places on the rim"), partial(draw, "crater")),
-            (tr("Unit"), "mActionCapturePolygon.svg", tr("Outline a geologic unit"), partial(draw, "polygon")),
-            (tr("Line"), "mActionCaptureLine.svg", tr("Trace a scarp, ridge or channel"), partial(draw, "line")),
-            (tr("Point"), "mActionCapturePoint.svg", tr("Mark a place"), partial(draw, "point")),
-            (
+            self._button(
+                tr("Crater"), tr("Click three places on the rim"), "mActionCircle3Points.svg", partial(draw, "crater")
+            ),
+            self._button(
+                tr("Unit"), tr("Outline a geologic unit"), "mActionCapturePolygon.svg", partial(draw, "polygon")
+            ),
+            self._button(
+                tr("Line"), tr("Trace a scarp, ridge or channel"), "mActionCaptureLine.svg", partial(draw, "line")
+            ),
+            self._button(tr("Point"), tr("Mark a place"), "mActionCapturePoint.svg", partial(draw, "point")),
+            self._button(
                 tr("Refresh"),
-                "mActionRefresh.svg",
                 tr("Measure the annotations again on this elevation"),
+                "mActionRefresh.svg",
                 self.annotator.refresh,
             ),
-            (tr("Save"), "mActionSaveEdits.svg", tr("Save the annotations"), self.annotator.save),
+            self._button(tr("Save"), tr("Save the annotations"), "mActionSaveEdits.svg", self.annotator.save),
         ]
 
-    def _product_buttons(self) -> list[Button | QWidget]:
+    def _product_buttons(self) -> list[QPushButton]:
         return [
-            (
+            self._button(
                 tr("Profile"),
-                "mLayoutItemElevationProfile.svg",
                 tr("Of the selected line, or of one that you draw"),
+                "mLayoutItemElevationProfile.svg",
                 self.profile.start,
             ),
-            (
+            self._button(
                 tr("Contours"),
-                "mIconLineLayer.svg",
                 tr("At a round interval that suits the relief"),
-                lambda: overlays.contours(self._runner, self.elevation()),
+                "mIconLineLayer.svg",
+                lambda: overlays.add_contours(self._runner, self.elevation()),
             ),
-            (
+            self._button(
                 tr("Cross-lit"),
-                "mIconRaster.svg",
                 tr("A hillshade lit at 90° to the image's sun, which shows faults"),
-                lambda: overlays.cross_lit_hillshade(self.elevation()),
+                "mIconRaster.svg",
+                lambda: overlays.add_cross_lit_hillshade(self.elevation()),
             ),
-            (
+            self._button(
                 tr("3D view"),
-                "mActionNew3DMap.svg",
                 tr("Open QGIS's 3D view on this terrain"),
+                "mActionNew3DMap.svg",
                 lambda: view3d.open_3d_view(self._iface, self.elevation()),
             ),
-            (
+            self._button(
                 tr("Slope classes"),
-                "rendererGraduatedSymbol.svg",
                 tr("At the angles beside this button"),
-                lambda: overlays.slope_classes(self.elevation(), self.thresholds.text()),
+                "rendererGraduatedSymbol.svg",
+                lambda: overlays.add_slope_classes(self.elevation(), self.thresholds.text()),
             ),
-            self.thresholds,
         ]
 
-    def _publishing_buttons(self) -> list[Button]:
+    def _publishing_buttons(self) -> list[QPushButton]:
         return [
-            (
+            self._button(
                 tr("Figure"),
-                "mActionNewLayout.svg",
                 tr("A print layout of the view, with a legend and a true scale bar"),
-                self._figure,
+                "mActionNewLayout.svg",
+                self._open_figure,
             ),
-            (
+            self._button(
                 tr("Export table…"),
-                "mActionOpenTable.svg",
                 tr("The active layer as CSV, or craters for Craterstats"),
+                "mActionOpenTable.svg",
                 self.annotator.export,
             ),
-            (tr("Methods text"), "mActionLabel.svg", tr("A paragraph with citations, for a paper"), self._methods),
-            (
+            self._button(
+                tr("Methods text"),
+                tr("A paragraph with citations, for a paper"),
+                "mActionLabel.svg",
+                self._show_methods,
+            ),
+            self._button(
                 tr("Find stereo"),
-                "search.svg",
                 tr("Ask the USGS catalogue for a real DTM to compare with"),
-                lambda: stereo.find_stereo(self._runner, self.elevation()),
+                "search.svg",
+                lambda: StereoSearch(self._runner, self.elevation()).start(),
             ),
         ]
 
-    def _figure(self) -> None:
-        self._iface.openLayoutDesigner(layout.make_layout(self.elevation(), self._iface.mapCanvas().mapSettings()))
+    def _open_figure(self) -> None:
+        layout = figure.make_layout(self.elevation(), self._iface.mapCanvas().mapSettings())
+        self._iface.openLayoutDesigner(layout)
         self._runner.dismiss_crs_warnings()
 
-    def _methods(self) -> None:
-        text = methods_text(results.terrain_of(self.elevation()))
+    def _show_methods(self) -> None:
+        text = methods_text(terrain_of(self.elevation()))
         show_text(self, tr("Made from the layer's own record. Add the image's own credit."), text)
+
+
+def _section(title: str, widgets: Sequence[QWidget]) -> QGroupBox:
+    box = QGroupBox(title)
+    grid = QGridLayout(box)
+    for index, widget in enumerate(widgets):
+        row, column = divmod(index, BUTTONS_A_ROW)
+        grid.addWidget(widget, row, column)
+        grid.setColumnStretch(column, 1)
+    return box

@@ -20,7 +20,7 @@ from marsdem.errors import MarsDEMError
 from marsdem.sample import write_sample
 
 from ..child import engine
-from ..project import folders, results
+from ..project import folders, layer_tree, results
 from ..text import tr
 from ..widgets.tasks import TaskRunner
 from . import planning, preferences
@@ -34,7 +34,7 @@ class Predictor(QObject):
     """Runs one prediction at a time."""
 
     #: The image's layer ID, and an event of the backend.
-    told = pyqtSignal(str, dict)
+    event_received = pyqtSignal(str, dict)
     #: The main layer of a finished run.
     predicted = pyqtSignal(QgsRasterLayer)
 
@@ -70,7 +70,7 @@ class Predictor(QObject):
         settings.setValue(UNFINISHED_KEY, f"{request}\n{folder}")
 
         def tell(event: engine.Event) -> None:
-            self.told.emit(plan.source.layer_id, event)
+            self.event_received.emit(plan.source.layer_id, event)
             if event["event"] == "done":  # The files are complete, so the layers need not wait for the child to exit.
                 self._later.emit(lambda: show(event))
 
@@ -86,7 +86,9 @@ class Predictor(QObject):
 
         def show(done: engine.Event) -> None:
             active = self._iface.activeLayer()
-            self.predicted.emit(results.add_prediction(done, folder.name, plan.source.crs, plan.source.uri))
+            layer = results.add_prediction(done, folder.name, plan.source.crs)
+            layer.setCustomProperty("marsdem/image", plan.source.uri)
+            self.predicted.emit(layer)
             if active is not None:
                 self._iface.setActiveLayer(active)
             notes = [*plan.source.notes, *done["notes"]]
@@ -105,7 +107,7 @@ class Predictor(QObject):
         image = QgsRasterLayer(str(path), tr("Simulated sample"))
         image.setCustomProperty(preferences.KEY, json.dumps({"reference": str(reference)}))
         project = QgsProject.instance()
-        results.add_to(project.layerTreeRoot(), image, 0)
+        layer_tree.add_to(project.layerTreeRoot(), image, 0)
         if not project.crs().isValid() or project.count() == 1:
             project.setCrs(image.crs())
         self._iface.setActiveLayer(image)

@@ -12,6 +12,7 @@ from marsdem.errors import MarsDEMError
 from marsdem.options import DECLARATIONS, Options
 
 KEY, AREA_KEY = "marsdem/options", "marsdem/area"
+REMEMBERED = [name for name in DECLARATIONS if name not in ("bounds", "overwrite")]
 OF_THE_IMAGE = ("sun_azimuth", "incidence", "seam_map", "pixel_size", "calibrated")
 GLOBAL_REFERENCES = (None, "mola", "hrsc", "none")
 

@@ -10,13 +10,14 @@ from qgis.PyQt.QtWidgets import QAction
 
 from marsdem.errors import MarsDEMError
 
-from ..project.results import terrain_of
+from ..project.terrains import terrain_of
 from ..text import tr
 
 
 def open_3d_view(iface: QgisInterface, elevation: QgsRasterLayer) -> None:
     """Make the layer the project's terrain, and open a view on it."""
-    project, terrain = QgsProject.instance(), terrain_of(elevation)
+    project = QgsProject.instance()
+    terrain = terrain_of(elevation)
     action = iface.mainWindow().findChild(QAction, "mActionNew3DMapCanvas")
     if action is None or not QOpenGLContext().create():
         raise MarsDEMError(tr("This QGIS has no 3D view: it needs a build with 3D, and OpenGL."))
@@ -25,6 +26,7 @@ def open_3d_view(iface: QgisInterface, elevation: QgsRasterLayer) -> None:
     provider = QgsRasterDemTerrainProvider()
     provider.setLayer(elevation)
     if project.crs() == elevation.crs():  # Heights are drawn in map units, which need not be metres on the ground.
-        provider.setScale(1 / float(np.linalg.norm(terrain.crs.jacobian(*terrain.centre)[:, 1])))
+        metres_per_unit = float(np.linalg.norm(terrain.crs.jacobian(*terrain.centre)[:, 1]))
+        provider.setScale(1 / metres_per_unit)
     project.elevationProperties().setTerrainProvider(provider)
     action.trigger()

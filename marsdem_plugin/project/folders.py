@@ -9,20 +9,29 @@ from qgis.core import QgsProject, QgsSettings
 from qgis.PyQt.QtCore import QStandardPaths
 
 OUTPUT_KEY = "marsdem/output"
+SAMPLE_FOLDER = "sample"
+
+
+def project_folder() -> Path | None:
+    """None until the project is saved."""
+    home = QgsProject.instance().homePath()
+    return Path(home) if home else None
 
 
 def default_output() -> Path:
     """Beside the project once it is saved, and otherwise in the user's documents."""
     documents = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.DocumentsLocation)
-    return Path(QgsProject.instance().homePath() or documents, "MarsDEM")
+    return Path(project_folder() or documents, "MarsDEM")
 
 
 def output_folder() -> Path:
     """The folder that holds every result."""
-    return Path(QgsSettings().value(OUTPUT_KEY, "") or default_output()).expanduser().absolute()
+    chosen = QgsSettings().value(OUTPUT_KEY, "")
+    return Path(chosen or default_output()).expanduser().absolute()
 
 
-def unused(stem: str, suffix: str = "") -> Path:
-    """The first of ``stem_1``, ``stem_2`` and so on that is not yet in the output folder."""
-    root = output_folder()
-    return next(path for number in itertools.count(1) if not (path := root / f"{stem}_{number}{suffix}").exists())
+def unused(stem: str, suffix: str = "", folder: Path | None = None) -> Path:
+    """The first of ``stem_1``, ``stem_2`` and so on that is not yet in a folder, by default the output folder."""
+    parent = folder or output_folder()
+    paths = (parent / f"{stem}_{number}{suffix}" for number in itertools.count(1))
+    return next(path for path in paths if not path.exists())

@@ -12,60 +12,90 @@ from qgis.PyQt.QtGui import QColor, QKeyEvent
 Points = list[QgsPointXY]
 
 
-def rubber_band(canvas: QgsMapCanvas, kind: Qgis.GeometryType = Qgis.GeometryType.Line) -> QgsRubberBand:
-    """A sketch on the canvas that shows on light and dark ground."""
-    band = QgsRubberBand(canvas, kind)
-    band.setColor(QColor("#ff3d00"))
-    band.setSecondaryStrokeColor(QColor("white"))
-    band.setWidth(2)
-    band.setIconSize(9)
-    return band
+class Sketch:
+    """A line and some points over the map, which show on light and dark ground."""
+
+    def __init__(self, canvas: QgsMapCanvas) -> None:
+        self._canvas = canvas
+        self.line = self._band(Qgis.GeometryType.Line)
+        self.points = self._band(Qgis.GeometryType.Point)
+
+    def show_line(self, points: Points) -> None:
+        self.line.setToGeometry(QgsGeometry.fromPolylineXY(points) if len(points) > 1 else QgsGeometry())
+
+    def show_points(self, points: Points) -> None:
+        self.points.setToGeometry(QgsGeometry.fromMultiPointXY(points) if points else QgsGeometry())
+
+    def remove(self) -> None:
+        """Take it off the canvas for good."""
+        self._canvas.scene().removeItem(self.line)
+        self._canvas.scene().removeItem(self.points)
+
+    def _band(self, kind: Qgis.GeometryType) -> QgsRubberBand:
+        band = QgsRubberBand(self._canvas, kind)
+        band.setColor(QColor("#ff3d00"))
+        band.setSecondaryStrokeColor(QColor("white"))
+        band.setWidth(2)
+        band.setIconSize(9)
+        return band
 
 
 class ClickTool(QgsMapTool):
-    """Ends after ``clicks`` clicks, or else at a right-click or Enter. Backspace takes one back, and Esc all.
+    """Collects clicks on the map. Backspace takes one back, and Esc all.
 
-    ``preview`` turns the clicks so far, and the pointer, into the line to sketch.
+    Args:
+        canvas: The map.
+        preview: Turns the clicks so far, and the pointer, into the line to sketch.
+        click_count: The clicks that end it. Without one, a right-click or Enter ends it after two or more.
     """
 
+    #: The clicks, in the canvas's CRS.
     finished = pyqtSignal(list)
 
-    def __init__(self, canvas: QgsMapCanvas, preview: Callable[[Points], Points] = list, clicks: int = 0) -> None:
+    def __init__(
+        self, canvas: QgsMapCanvas, preview: Callable[[Points], Points] = list, click_count: int | None = None
+    ) -> None:
         super().__init__(canvas)
-        self._preview, self._clicks = preview, clicks
-        self._points: Points = []
-        self.bands = rubber_band(canvas), rubber_band(canvas, Qgis.GeometryType.Point)
+        self._preview = preview
+        self._click_count = click_count
+        self._clicks: Points = []
+        self.sketch = Sketch(canvas)
         self.setCursor(Qt.CursorShape.CrossCursor)
 
-    def _sketch(self, *pointer: QgsPointXY) -> None:
-        line = self._preview([*self._points, *pointer]) if self._points else []
-        self.bands[0].setToGeometry(QgsGeometry.fromPolylineXY(line) if line[1:] else QgsGeometry())
-        self.bands[1].setToGeometry(QgsGeometry.fromMultiPointXY(self._points) if self._points else QgsGeometry())
-
-    def _end(self, accept: bool) -> None:
-        points, self._points = self._points, []
-        self._sketch()
-        if accept and len(points) >= max(self._clicks, 2):
-            self.finished.emit(points)
-
     def canvasMoveEvent(self, event: QgsMapMouseEvent) -> None:
-        self._sketch(event.mapPoint())
+        self._redraw(event.mapPoint())
 
     def canvasReleaseEvent(self, event: QgsMapMouseEvent) -> None:
         if event.button() == Qt.MouseButton.LeftButton:
-            self._points.append(event.mapPoint())
-            self._sketch()
-        if event.button() == Qt.MouseButton.RightButton or 0 < self._clicks == len(self._points):
-            self._end(accept=True)
+            self._clicks.append(event.mapPoint())
+            self._redraw()
+        if event.button() == Qt.MouseButton.RightButton or len(self._clicks) == self._click_count:
+            self._finish()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() in (Qt.Key.Key_Backspace, Qt.Key.Key_Delete) and self._points:
-            self._points.pop()
-            self._sketch()
+        if event.key() in (Qt.Key.Key_Backspace, Qt.Key.Key_Delete) and self._clicks:
+            self._clicks.pop()
+            self._redraw()
             event.ignore()  # This is how a map tool tells QGIS not to delete the selected features.
-        elif event.key() in (Qt.Key.Key_Escape, Qt.Key.Key_Return, Qt.Key.Key_Enter):
-            self._end(accept=event.key() != Qt.Key.Key_Escape)
+        elif event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self._finish()
+        elif event.key() == Qt.Key.Key_Escape:
+            self._start_again()
 
     def deactivate(self) -> None:
-        self._end(accept=False)
+        self._start_again()
         super().deactivate()
+
+    def _redraw(self, *pointer: QgsPointXY) -> None:
+        self.sketch.show_line(self._preview([*self._clicks, *pointer]) if self._clicks else [])
+        self.sketch.show_points(self._clicks)
+
+    def _start_again(self) -> None:
+        self._clicks = []
+        self._redraw()
+
+    def _finish(self) -> None:
+        clicks = self._clicks
+        self._start_again()
+        if len(clicks) >= (self._click_count or 2):
+            self.finished.emit(clicks)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtCore import QSize, Qt
 from qgis.PyQt.QtWidgets import (
     QApplication,
     QDialog,
@@ -21,6 +21,9 @@ from qgis.PyQt.QtWidgets import (
 from ..project import folders
 from ..text import tr
 
+LIST_DIALOG_PX = QSize(680, 240)
+TEXT_DIALOG_PX = QSize(680, 420)
+
 
 def plain_label(text: str = "") -> QLabel:
     """A wrapping label that never reads its text as HTML."""
@@ -31,35 +34,25 @@ def plain_label(text: str = "") -> QLabel:
     return label
 
 
-def _open(parent: QWidget, text: str, body: QWidget, action: str, on_accept: Callable[[], None]) -> QDialog:
-    dialog, buttons = QDialog(parent), QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
-    dialog.setWindowTitle("MarsDEM")
-    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    buttons.addButton(action, QDialogButtonBox.ButtonRole.AcceptRole).setDefault(True)
-    buttons.accepted.connect(dialog.accept)
-    buttons.rejected.connect(dialog.reject)
-    dialog.accepted.connect(on_accept)
-    column = QVBoxLayout(dialog)
-    for widget in (plain_label(text), body, buttons):
-        column.addWidget(widget)
-    dialog.resize(680, 420 if isinstance(body, QPlainTextEdit) else 240)
-    dialog.open()
-    return dialog
-
-
 def ask_item(parent: QWidget, text: str, items: Sequence[str], action: str, on_chosen: Callable[[int], None]) -> None:
     """Let the user pick one of some lines."""
     listing = QListWidget()
     listing.addItems(items)
     listing.setCurrentRow(0)
-    _open(parent, text, listing, action, lambda: on_chosen(listing.currentRow()))
+    dialog = _dialog(parent, text, listing, action)
+    dialog.accepted.connect(lambda: on_chosen(listing.currentRow()))
+    dialog.resize(LIST_DIALOG_PX)
+    dialog.open()
 
 
 def show_text(parent: QWidget, title: str, text: str) -> None:
     """Show text that the user can edit and copy."""
     editor = QPlainTextEdit(text)
     editor.setTabChangesFocus(True)
-    _open(parent, title, editor, tr("Copy"), lambda: QApplication.clipboard().setText(editor.toPlainText()))
+    dialog = _dialog(parent, title, editor, tr("Copy"))
+    dialog.accepted.connect(lambda: QApplication.clipboard().setText(editor.toPlainText()))
+    dialog.resize(TEXT_DIALOG_PX)
+    dialog.open()
 
 
 def ask_file(
@@ -75,3 +68,19 @@ def ask_file(
     dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(filters[chosen]))
     dialog.fileSelected.connect(lambda path: on_chosen(Path(path)))
     dialog.open()
+
+
+def _dialog(parent: QWidget, text: str, body: QWidget, action: str) -> QDialog:
+    """Some words over a widget, with buttons for an action and for closing."""
+    dialog = QDialog(parent)
+    dialog.setWindowTitle("MarsDEM")
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
+    buttons.addButton(action, QDialogButtonBox.ButtonRole.AcceptRole).setDefault(True)
+    buttons.accepted.connect(dialog.accept)
+    buttons.rejected.connect(dialog.reject)
+    column = QVBoxLayout(dialog)
+    column.addWidget(plain_label(text))
+    column.addWidget(body)
+    column.addWidget(buttons)
+    return dialog

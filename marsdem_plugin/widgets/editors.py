@@ -14,34 +14,41 @@ from marsdem.options import Declaration
 
 from ..text import tr
 
+#: The value of the entry that opens a file dialog. No path can equal it.
 BROWSE = "\0browse"
+COMBO_CHARACTERS = 12
+NUMBER_CHARACTERS = 16
 
 
 def narrow(combo: QComboBox) -> QComboBox:
     """Keep long entries from widening the panel."""
     combo.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    combo.setMinimumContentsLength(12)
+    combo.setMinimumContentsLength(COMBO_CHARACTERS)
     return combo
 
 
 class Choice(QComboBox):
-    """One of some labelled values, listed afresh each time; with ``files``, a name filter, also any file."""
+    """One of some labelled values, listed afresh each time; with a ``file_filter``, also any file."""
 
     edited = pyqtSignal()
 
-    def __init__(self, listing: Callable[[], dict[Any, str]], files: str = "") -> None:
+    def __init__(self, listing: Callable[[], dict[Any, str]], file_filter: str = "") -> None:
         super().__init__()
-        self._listing, self._files = listing, files
+        self._listing = listing
+        self._file_filter = file_filter
+        self._values: list[Any] = []
         self._value: Any = None
-        narrow(self).activated.connect(self._chosen)
+        narrow(self)
+        self.activated.connect(self._chosen)
 
     def value(self) -> Any:
         return self._value
 
     def set_value(self, value: Any) -> None:
-        self._value, entries = value, self._listing()
+        self._value = value
+        entries = self._listing()
         entries.setdefault(value, Path(str(value)).name)
-        if self._files:
+        if self._file_filter:
             entries[BROWSE] = tr("Choose a file…")
         self._values = list(entries)
         self.clear()
@@ -55,7 +62,8 @@ class Choice(QComboBox):
     def _chosen(self, index: int) -> None:
         value = self._values[index]
         if value == BROWSE:
-            value = QFileDialog.getOpenFileName(self, "MarsDEM", "", self._files)[0] or self._value
+            path, _ = QFileDialog.getOpenFileName(self, "MarsDEM", "", self._file_filter)
+            value = path or self._value
         self.set_value(value)
         self.edited.emit()
 
@@ -70,7 +78,7 @@ class Number(QLineEdit):
         self._kind = declared.kind
         self.setPlaceholderText(tr("automatic"))
         self.setClearButtonEnabled(True)
-        self.setMinimumWidth(16 * self.fontMetrics().averageCharWidth())
+        self.setMinimumWidth(NUMBER_CHARACTERS * self.fontMetrics().averageCharWidth())
         self.textEdited.connect(self.edited)
 
     def value(self) -> Any:

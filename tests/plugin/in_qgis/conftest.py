@@ -202,3 +202,19 @@ def serve():
     for server in servers:
         server.shutdown()
         server.server_close()
+
+
+@pytest.fixture
+def go_online(serve, monkeypatch, tmp_path):
+    """Lifts MARSDEM_OFFLINE, with every server replaced by one that has nothing. Returns the paths asked of it."""
+
+    def go():
+        asked = []
+        address = serve(asked.append)
+        for name in ("MOLA", "HRSC", "STAC"):
+            monkeypatch.setenv(f"MARSDEM_{name}_URL", f"{address}/{name}.tif?token=SECRET")
+        monkeypatch.setenv("MARSDEM_CACHE", str(tmp_path / "cache"))
+        monkeypatch.delenv("MARSDEM_OFFLINE")
+        return asked
+
+    return go

@@ -17,7 +17,7 @@ from qgis.gui import QgsAttributeDialog
 from qgis.PyQt.QtWidgets import QApplication, QDialog, QListWidget
 
 from marsdem_plugin.annotation import live
-from marsdem_plugin.products.layout import make_layout
+from marsdem_plugin.products.figure import make_layout
 
 MARS_M = 3_396_190
 LATITUDE_60 = MARS_M * np.pi / 3
@@ -93,7 +93,7 @@ def test_refresh_measures_on_a_new_prediction(far_north):
 def test_a_colleague_without_the_plugin_loses_no_measurement(far_north):
     craters = draw_crater(far_north)
     far_north.press("Save")
-    before, function = only(craters), far_north.plugin._function
+    before, function = only(craters), far_north.plugin.measure_function
     QgsExpression.unregisterFunction(live.FUNCTION)
     try:
         copy = QgsVectorLayer(craters.source(), "copy")
@@ -217,7 +217,7 @@ def test_the_3d_view_gets_the_terrain(predicted):
     assert any(window.inherits("Qgs3DMapCanvas") for window in QApplication.allWindows())
 
 
-def test_stereo_is_found_loaded_and_compared(predicted, serve, monkeypatch):
+def test_stereo_is_found_loaded_and_compared(predicted, serve, monkeypatch, go_online):
     user, truth, asked = predicted, predicted.folder / "truth.tif", []
     with gdal.Warp(str(truth), user.layer("Elevation").source(), xRes=18, yRes=18, resampleAlg="average") as raster:
         raster.SetMetadata({})
@@ -236,9 +236,11 @@ def test_stereo_is_found_loaded_and_compared(predicted, serve, monkeypatch):
         ]
         return json.dumps({"features": [dict(zip(("id", "bbox", "assets"), item)) for item in items]}).encode()
 
-    user.press("Find stereo")
-    assert "MARSDEM_OFFLINE" in user.messages[-1]
     monkeypatch.setenv("MARSDEM_STAC_URL", address := serve(answer))
+    user.press("Find stereo")
+    assert "MARSDEM_OFFLINE" in user.messages[-1] and not asked
+    go_online()
+    monkeypatch.setenv("MARSDEM_STAC_URL", address)
     user.press("Find stereo")
     offer = user.dialog(QDialog)
     listing = offer.findChild(QListWidget)

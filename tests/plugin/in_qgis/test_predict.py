@@ -17,18 +17,15 @@ from qgis.core import (
     QgsCoordinateTransform,
     QgsFeature,
     QgsGeometry,
-    QgsNetworkAccessManager,
     QgsRasterLayer,
     QgsRectangle,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QLocale, Qt
-from qgis.PyQt.QtNetwork import QNetworkProxy
 from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QAbstractButton, QComboBox, QLineEdit, QMessageBox, QTextBrowser
 from qgis.utils import plugins
 
-from marsdem_plugin.child import process
 from marsdem_plugin.predict import planning, predictor
 
 EARTH_M, MARS_M = 6_378_137, 3_396_190
@@ -240,7 +237,7 @@ def test_the_same_click_resumes_a_cancelled_run(user, scene):
     )
     user.open(user.folder / "big.vrt").setCustomProperty("marsdem/options", '{"threads": 1}')
     notes = []
-    user.plugin.predictor.told.connect(lambda _, event: notes.append(event.get("message", "")))
+    user.plugin.predictor.event_received.connect(lambda _, event: notes.append(event.get("message", "")))
     user.plugin.actions["predict"].trigger()
     child = backend(user)
     user.wait(lambda: user.plugin.runner.tasks[0].progress() > 0)
@@ -251,18 +248,6 @@ def test_the_same_click_resumes_a_cancelled_run(user, scene):
     user.press("Cancel")
     assert user.predict().startswith("Predicted") and any(note.startswith("Resuming") for note in notes)
     assert [path.name for path in (user.folder / "MarsDEM").iterdir()] == ["big_1"]
-
-
-def test_the_backend_gets_qgis_s_proxy(user):
-    manager = QgsNetworkAccessManager.instance()
-    before = QNetworkProxy(manager.fallbackProxy())
-    manager.setFallbackProxyAndExcludes(
-        QNetworkProxy(QNetworkProxy.ProxyType.HttpProxy, "127.0.0.1", 3128, "a@b", "c"), [], []
-    )
-    try:
-        assert process.environment()["https_proxy"] == "http://a%40b:c@127.0.0.1:3128"
-    finally:
-        manager.setFallbackProxyAndExcludes(before, [], [])
 
 
 def test_a_decimal_comma_locale_changes_nothing(user, scene):

@@ -93,11 +93,11 @@ def walk(user, image, craters, show):
     under = elevation.dataProvider().sample(QgsPointXY(*profile.points[middle]), 1)[0]
     assert profile.elevation_m[middle] == pytest.approx(under, abs=3)
     user.canvas.xyCoordinates.emit(QgsPointXY(*profile.points[middle]))
-    assert panel.bands[1].getPoint(0).x() == profile.points[middle, 0]
+    assert panel.sketch.points.getPoint(0).x() == profile.points[middle, 0]
     assert f"{profile.elevation_m[middle]:,.1f} m" in panel.readout.text()
     show("annotated")
     QTest.keyClick(panel.plot, Qt.Key.Key_Right)
-    assert panel.bands[1].getPoint(0).x() > profile.points[middle, 0]
+    assert panel.sketch.points.getPoint(0).x() > profile.points[middle, 0]
     for name in ("profile.csv", "profile.png", "profile.svg"):
         user.press("Export", panel)
         user.save_as(name)
