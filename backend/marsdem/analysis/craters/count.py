@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,6 +40,11 @@ class Count:
         perimeter_km: The length of its outline.
         outline: That outline; empty where it is unknown.
         name: What the area is called.
+        found: How many of the craters the detector found, reviewed since or not.
+        detector: Which detector, in which image, as a phrase.
+        min_score: The score that the unreviewed ones reach.
+        left_out: How many marks in the area are not among the craters, by the reason.
+        notes: What a reader should know about it.
     """
 
     diameters_km: np.ndarray
@@ -51,6 +57,11 @@ class Count:
     perimeter_km: float = math.nan
     outline: tuple[Ring, ...] = ()
     name: str = ""
+    found: int = 0
+    detector: str = ""
+    min_score: float = math.nan
+    left_out: Mapping[str, int] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(
@@ -77,6 +88,22 @@ class Count:
     def is_placed(self) -> bool:
         """Whether every crater has a longitude and a latitude."""
         return bool(np.isfinite(self.lon_deg + self.lat_deg).all())
+
+    @property
+    def area_text(self) -> str:
+        """The area to four figures, with its unit."""
+        return f"{float(f'{self.area_km2:.4g}'):,.12g} km²"
+
+    @property
+    def left_out_text(self) -> str:
+        """Such as ``3 rejected in review, 12 classed as secondary``."""
+        return ", ".join(f"{number:,} {reason}" for reason, number in self.left_out.items())
+
+    def at_least(self, diameters_km: np.ndarray) -> np.ndarray:
+        """How many craters are at least this wide, counted by their fractions."""
+        order = np.argsort(self.diameters_km)
+        from_each_up = np.append(np.cumsum(self.fractions[order][::-1])[::-1], 0)
+        return from_each_up[np.searchsorted(self.diameters_km[order], diameters_km)]
 
     def in_range(self, range_km: tuple[float, float]) -> np.ndarray:
         """Which craters are at least the first diameter, and under the second."""

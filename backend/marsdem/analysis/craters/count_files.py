@@ -36,6 +36,12 @@ def is_count_file(path: str | os.PathLike[str]) -> bool:
     return Path(path).suffix.lower() in SUFFIXES
 
 
+def check_count_name(path: str | os.PathLike[str]) -> None:
+    """Refuse an output whose name gives no format."""
+    if not is_count_file(path):
+        raise MarsDEMError(f"{Path(path).name} names no kind of count file: end it in .diam or .scc.")
+
+
 def read_count(path: str | os.PathLike[str]) -> Count:
     """Read either kind of file. The area is NaN where none is stated, as in a buffered count."""
     path = Path(path)
@@ -70,8 +76,7 @@ def read_count(path: str | os.PathLike[str]) -> Count:
 def write_count(path: str | os.PathLike[str], count: Count) -> None:
     """Write the kind of file that the name ends in. Only an ``.scc`` file holds the outline."""
     path = Path(path)
-    if not is_count_file(path):
-        raise MarsDEMError(f"{path.name} names no kind of count file: end it in .diam or .scc.")
+    check_count_name(path)
     if not count.area_km2 > 0:
         raise MarsDEMError("A count needs the size of its area: give a count area.")
     if not count.diameters_km.size:

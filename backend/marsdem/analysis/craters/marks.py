@@ -1,0 +1,92 @@
+"""Marked craters, drawn or found, and the fields that a layer keeps of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from osgeo import ogr
+
+from marsdem.analysis.craters.circles import matching_pairs
+from marsdem.analysis.craters.ground import Ground
+
+LAYER_NAME = "craters"
+AREAS_LAYER_NAME = "count_areas"
+DIAMETER_FIELD = "diameter_m"
+DEPTH_FIELD = "depth_m"
+#: The detector's, from 0 to 1. A drawn crater has none.
+SCORE_FIELD = "score"
+#: ``FOUND`` until a person has looked. A drawn crater may have any value but that and ``REJECTED``, or none.
+STATUS_FIELD = "status"
+FOUND = "found"
+ACCEPTED = "accepted"
+REJECTED = "rejected"
+#: One of ``CLASSES``, or any other word, or none.
+CLASS_FIELD = "class"
+CLASSES = ("primary", "secondary", "uncertain")
+#: Unreviewed craters count from this score up. It gave the best cross-validated F1.
+DEFAULT_MIN_SCORE = 0.5
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Craters, with one value each in every array: NaN or an empty text where there is none.
+
+    Attributes:
+        ground: What the centres are given on.
+        centres: Their x and y (n, 2).
+        detector: Says what found those that have a score, and in which image, as a phrase.
+    """
+
+    ground: Ground
+    centres: np.ndarray
+    diameters_m: np.ndarray
+    depths_m: np.ndarray
+    scores: np.ndarray
+    statuses: np.ndarray
+    classes: np.ndarray
+    detector: str = ""
+
+    @classmethod
+    def of_rims(cls, ground: Ground, rims: Sequence[bytes | None]) -> Marks:
+        """Drawn craters from WKB polygons, each as the circle of the same area. Add more with ``replace``."""
+        circles = np.array([_centre_and_area(rim) for rim in rims], float).reshape(-1, 3)
+        centres = circles[:, :2]
+        return cls(
+            ground=ground,
+            centres=centres,
+            diameters_m=np.sqrt(circles[:, 2] * ground.unit_areas_m2(centres) * 4 / np.pi),
+            depths_m=np.full(len(rims), np.nan),
+            scores=np.full(len(rims), np.nan),
+            statuses=np.full(len(rims), ""),
+            classes=np.full(len(rims), ""),
+        )
+
+    @property
+    def is_usable(self) -> np.ndarray:
+        """Which have a place and a size."""
+        return np.isfinite(self.centres).all(axis=1) & (self.diameters_m > 0) & (self.diameters_m < np.inf)
+
+    def is_among(self, others: Marks) -> np.ndarray:
+        """Which of these mark a crater that ``others`` already hold, in whatever CRS."""
+        is_known = np.zeros(len(self.centres), bool)
+        ours = np.flatnonzero(self.is_usable)
+        theirs = np.flatnonzero(others.is_usable)
+        if ours.size and theirs.size:
+            plane = self.ground.plane_around(self.centres[ours])
+            circles = [
+                np.column_stack([plane.points_from(marks.ground, marks.centres[chosen]), marks.diameters_m[chosen]])
+                for marks, chosen in ((self, ours), (others, theirs))
+            ]
+            is_known[ours[matching_pairs(*circles)[0]]] = True
+        return is_known
+
+
+def _centre_and_area(wkb: bytes | None) -> tuple[float, float, float]:
+    """In the geometry's own units. A point has no area."""
+    geometry = ogr.CreateGeometryFromWkb(wkb) if wkb else None
+    if geometry is None or geometry.IsEmpty():
+        return np.nan, np.nan, np.nan
+    centre = geometry.Centroid()
+    return centre.GetX(), centre.GetY(), geometry.GetArea() if geometry.GetDimension() == 2 else np.nan

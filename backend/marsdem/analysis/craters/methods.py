@@ -1,0 +1,51 @@
+"""A paragraph for a paper's Methods, on how a count was made and dated."""
+
+from __future__ import annotations
+
+import math
+
+from marsdem import __version__
+from marsdem.analysis.craters.age import Age, diameter_text
+from marsdem.analysis.craters.count import Count
+
+
+def count_methods_text(count: Count, age: Age) -> str:
+    """Says only what the count records."""
+    return " ".join([*_counting(count), *_dating(age), *age.notes, *count.notes])
+
+
+def _counting(count: Count) -> list[str]:
+    total = count.diameters_km.size
+    sentences = [f"The count holds {total:,} craters in {count.area_text}."]
+    if count.found:
+        detector = count.detector or "MarsDEM's crater detector"
+        sentences.append(f"Of these, {count.found:,} were found by {detector}.")
+    if unreviewed := int(count.is_unreviewed.sum()):
+        threshold = "" if math.isnan(count.min_score) else f", and were kept for a score of {count.min_score:g} or more"
+        sentences.append(f"{unreviewed:,} automatic detections were not reviewed{threshold}.")
+    elif count.found:
+        sentences.append("Every automatic detection was reviewed.")
+    if count.left_out:
+        sentences.append(f"Further marks were left out: {count.left_out_text}.")
+    if partial := int((count.fractions < 1).sum()):
+        sentences.append(f"The {partial:,} on the boundary were weighted by the fraction of their area inside it.")
+    return sentences
+
+
+def _dating(age: Age) -> list[str]:
+    chronology = age.chronology
+    smallest, largest = map(diameter_text, age.range_km)
+    sentences = [
+        f"The {age.craters_text} from {smallest} to {largest} in diameter were dated in MarsDEM "
+        f"{__version__} by Poisson timing analysis (Michael, Kneissl and Neesemann 2016), with the production "
+        f"function of {chronology.production.source} and the chronology function of {chronology.source}.",
+        f"The model age is {age} (the median, with the 16th and 84th percentiles), or N(1) = {age.n1_per_km2:.2e} "
+        f"per km², which is {age.epoch} by the boundaries of Michael (2013).",
+        "The interval covers counting statistics alone, and neither the chronology's error nor differences "
+        "between counters.",
+    ]
+    if age.complete_above_km <= age.range_km[0]:
+        sentences.append(
+            f"The count falls short of the production function under {diameter_text(age.complete_above_km)}."
+        )
+    return sentences

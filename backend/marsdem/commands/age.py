@@ -1,0 +1,105 @@
+"""``marsdem age``."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import sys
+from dataclasses import fields
+from pathlib import Path
+
+from marsdem.analysis.craters import figures
+from marsdem.analysis.craters.age import Age, date, diameter_text
+from marsdem.analysis.craters.chronology import CHRONOLOGIES, DEFAULT_CHRONOLOGY
+from marsdem.analysis.craters.count import Count
+from marsdem.analysis.craters.count_files import check_count_name, write_count
+from marsdem.analysis.craters.methods import count_methods_text
+from marsdem.analysis.craters.sources import Selection, load_count
+from marsdem.events import Event
+from marsdem.files import check_replaceable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("count", metavar="COUNT", help="a .diam or .scc file, or a GeoPackage or shapefile of craters")
+    add(
+        "--range-km", nargs=2, type=float, metavar=("MIN", "MAX"), help="the diameters to date; by default the complete"
+    )
+    add("--no-snap", dest="snap", action="store_false", help="do not widen that range to whole bins")
+    add("--chronology", choices=CHRONOLOGIES, default=DEFAULT_CHRONOLOGY, help="by default %(default)s")
+    add("--layer", metavar="NAME", help="the layer of craters, in a file of several")
+    add("--area", metavar="FILE", help="polygons that outline the count area")
+    add("--area-layer", metavar="NAME", help="their layer, in that file or else in COUNT")
+    add("--area-km2", type=float, metavar="KM2", help="in place of polygons, the size of the ground that was counted")
+    add("--min-score", type=float, metavar="S", help="leave out unreviewed craters under this; by default %(default)s")
+    add(
+        "--exclude",
+        nargs="*",
+        dest="excluded_classes",
+        metavar="CLASS",
+        help="classes to leave out; by default secondary",
+    )
+    add("--plot", type=Path, metavar="FILE", help="draw the size-frequency plot, as .png, .pdf or .svg")
+    add("--depth-plot", type=Path, metavar="FILE", help="draw depth against diameter")
+    add("--export", type=Path, metavar="FILE", help="write the count for Craterstats, as .diam or .scc")
+    add("--methods", action="store_true", help="print a paragraph for a paper's Methods")
+    add("--overwrite", action="store_true", help="replace existing files")
+    add("--json", action="store_true", help="print events as JSON, one a line")
+    parser.set_defaults(**vars(Selection()))
+
+
+def run(arguments: argparse.Namespace) -> None:
+    outputs = [path for path in (arguments.plot, arguments.depth_plot, arguments.export) if path]
+    check_replaceable(outputs, arguments.overwrite, [arguments.count, arguments.area or ""])
+    for path in outputs:
+        (check_count_name if path is arguments.export else figures.check_figure_name)(path)
+    selection = Selection(**{option.name: getattr(arguments, option.name) for option in fields(Selection)})
+    count = load_count(arguments.count, selection)
+    age = date(count, arguments.range_km, arguments.chronology, arguments.snap)
+    if arguments.depth_plot:
+        figures.save_figure(figures.depth_diameter_figure(count), arguments.depth_plot)
+    if arguments.plot:
+        figures.save_figure(figures.size_frequency_figure(count, age), arguments.plot)
+    if arguments.export:
+        write_count(arguments.export, count)
+    if arguments.json:
+        arguments.on_event(_done_event(count, age, outputs))
+    elif arguments.methods:
+        print(count_methods_text(count, age))
+    else:
+        _print_summary(count, age)
+
+
+def _print_summary(count: Count, age: Age) -> None:
+    smallest, largest = map(diameter_text, age.range_km)
+    print(f"{age}, {age.epoch}, in the chronology of {age.chronology.title}")
+    print(f"{age.craters_text} from {smallest} to {largest}, in {count.area_text}")
+    if age.unreviewed_share:
+        print(age.unreviewed_text)
+    if not math.isnan(age.complete_above_km):
+        print(f"Complete above {diameter_text(age.complete_above_km)}")
+    if count.left_out:
+        print(f"Left out: {count.left_out_text}")
+    for note in (*count.notes, *age.notes):
+        print(note, file=sys.stderr)
+
+
+def _done_event(count: Count, age: Age, outputs: list[Path]) -> Event:
+    return {
+        "event": "done",
+        "age_ga": age.age_ga,
+        "age_low_ga": age.low_ga,
+        "age_high_ga": age.high_ga,
+        "epoch": age.epoch,
+        "n1_per_km2": age.n1_per_km2,
+        "chronology": age.chronology.name,
+        "range_km": list(age.range_km),
+        "craters": age.craters,
+        "area_km2": count.area_km2,
+        "unreviewed_share": age.unreviewed_share,
+        "complete_above_km": None if math.isnan(age.complete_above_km) else age.complete_above_km,
+        "left_out": dict(count.left_out),
+        "notes": [*count.notes, *age.notes],
+        "methods": count_methods_text(count, age),
+        "files": [str(path) for path in outputs],
+    }

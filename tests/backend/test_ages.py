@@ -1,0 +1,173 @@
+"""Ages from counts, against closed formulas and against the real Craterstats."""
+
+import json
+import os
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from marsdem.analysis.craters.age import date
+from marsdem.analysis.craters.chronology import CHRONOLOGIES
+from marsdem.analysis.craters.count import Count, Ring
+from marsdem.analysis.craters.count_files import read_count, write_count
+from marsdem.analysis.craters.plots import depth_diameter_plot, size_frequency_plot
+from marsdem.cli import main
+from marsdem.errors import MarsDEMError
+
+CRATERSTATS = os.environ.get("MARSDEM_CRATERSTATS") or shutil.which("craterstats")
+needs_craterstats = pytest.mark.skipif(
+    not (CRATERSTATS and Path(CRATERSTATS).exists()), reason="MARSDEM_CRATERSTATS names no Craterstats executable"
+)
+THEIR_NAMES = {
+    "neukum-ivanov-2001": "Mars, Neukum-Ivanov (2001)",
+    "ivanov-2001": "Mars, Ivanov (2001)",
+    "hartmann-2005": "Mars, Hartmann 2004 iteration",
+    "hartmann-daubar-2016": "Mars, Hartmann & Daubar (2016)",
+}
+#: Its command prints three figures, which is too few to check 1 %. So its own Python reads each file and dates it.
+ORACLE = """
+import json, pathlib, sys
+import craterstats as cst
+functions = str(pathlib.Path(cst.__file__).parent / "config" / "functions.txt")
+systems = cst.gm.read_textstructure(functions)["chronology_system"]
+name, cases = json.load(sys.stdin)
+system = next(each for each in systems if each["name"] == name)
+pf, cf = cst.Productionfn(functions, system["pf"]), cst.Chronologyfn(functions, system["cf"])
+epochs = cst.Epochs(functions, "Mars, Michael (2013)", pf, cf)
+ages = [list(cst.Craterpdf(pf, cf, cst.Cratercount(path), limits).median1sigma()) for path, limits in cases]
+print(json.dumps([ages, epochs.epoch, epochs.time]))
+"""
+
+
+def surface(age_ga, area_km2, smallest_km, seed=0, chronology="neukum-ivanov-2001"):
+    """Random craters, as many of each size as the chronology expects."""
+    random = np.random.default_rng(seed)
+    diameters_km = np.geomspace(smallest_km, 300, 4000)
+    larger = CHRONOLOGIES[chronology].density_per_km2(diameters_km, age_ga) * area_km2
+    ranks = random.uniform(0, larger[0], random.poisson(larger[0]))
+    return Count.of(np.interp(-ranks, -larger, diameters_km), area_km2)
+
+
+@needs_craterstats
+@pytest.mark.parametrize("chronology", CHRONOLOGIES)
+def test_ages_intervals_and_epochs_match_craterstats(tmp_path, chronology):
+    random = np.random.default_rng(1)
+    cases = []
+    ours = []
+    for craters in (0, 1, 2, 5, 22, 23, 24, 30, 60, 400, 3000):
+        for age_ga in (0.002, 0.3, 2.5, 3.4, 3.9):
+            smallest_km = float(10 ** random.uniform(-1.5, 0.7))
+            range_km = (smallest_km, smallest_km * random.uniform(1.5, 20))
+            per_km2 = -np.diff(CHRONOLOGIES[chronology].density_per_km2(range_km, age_ga))[0]
+            diameters_km = [*random.uniform(*range_km, craters), smallest_km / 2, 2 * range_km[1]]
+            count = Count.of(diameters_km, max(craters, 1) / per_km2, lon_deg=10, lat_deg=5)
+            path = tmp_path / f"{len(cases)}{random.choice(['.diam', '.scc'])}"
+            write_count(path, count)
+            cases.append((str(path), range_km))
+            age = date(count, range_km, chronology, snap=False)
+            ours.append([age.age_ga, age.low_ga, age.high_ga])
+    python = Path(CRATERSTATS).with_name("python")
+    request = json.dumps([THEIR_NAMES[chronology], cases])
+    reply = subprocess.run([python, "-I", "-c", ORACLE], input=request, capture_output=True, text=True, check=True)
+    theirs, epochs, starts_ga = json.loads(reply.stdout)
+    np.testing.assert_allclose(ours, theirs, rtol=0.01)
+    for younger, older, start_ga in zip(epochs, epochs[1:], starts_ga[1:]):
+        assert CHRONOLOGIES[chronology].epoch(0.998 * start_ga) == younger
+        assert CHRONOLOGIES[chronology].epoch(1.002 * start_ga) == older
+
+
+@needs_craterstats
+@pytest.mark.parametrize("name", ["unit.diam", "unit.scc"])
+def test_the_craterstats_command_reads_our_files(tmp_path, name):
+    count = surface(0.6, 400, 0.1)
+    ring = Ring(1, False, np.array([[0, 0], [1, 0], [1, 1], [0, 0]], float))
+    placed = Count.of(count.diameters_km, 400, lon_deg=-3.5, lat_deg=2)
+    write_count(tmp_path / name, replace(placed, outline=(ring,), perimeter_km=80, is_unreviewed=placed.fractions > 0))
+    plot = f"source={name},type=poisson,range=[0.125,1.0]"
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("PYTHON")}
+    command = [CRATERSTATS, "-cs", "neukumivanov", "-p", plot, "-f", "csv", "-o", "out"]
+    subprocess.run(command, cwd=tmp_path, env=environment, check=True, capture_output=True)
+    header, row = (line.split(",") for line in (tmp_path / "out.csv").read_text("utf-8").splitlines()[2:4])
+    theirs = dict(reversed(list(zip(header, row))))  # Later columns of the same names hold formulas.
+    age = date(count, (0.125, 1.0))
+    assert float(theirs["Area"]) == 400
+    assert float(theirs["N"]) == age.craters
+    assert [float(theirs[key]) for key in ("Age", "Age-", "Age+")] == pytest.approx(
+        [age.age_ga, age.low_ga, age.high_ga], rel=0.01
+    )
+
+
+@pytest.mark.parametrize("craters", [0, 1, 6.5, 20])
+def test_a_young_age_follows_the_gamma_distribution(craters):
+    """While the impact rate is steady, the likelihood of the expected number is Gamma(k + 1)."""
+    count = Count.of(np.full(int(2 * craters), 1.5), 1e6, fractions=0.5)
+    age = date(count, (1, 362))
+    expected = stats.gamma(craters + 1).ppf([0.5, 0.1587, 0.8413]) / (4.875e-4 * 1e6)
+    assert [age.age_ga, age.low_ga, age.high_ga] == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_interval_holds_the_true_age_two_times_in_three():
+    ages = [date(surface(1.0, 100, 0.15, seed), (0.15, 5)) for seed in range(200)]
+    assert 0.6 < np.mean([age.low_ga < 1 < age.high_ga for age in ages]) < 0.76
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_count_is_incomplete_where_craters_were_dropped(seed):
+    whole = surface(1.0, 500, 0.04, seed)
+    is_seen = np.random.default_rng(seed).random(whole.diameters_km.size) < (whole.diameters_km / 0.12) ** 3
+    count = Count.of(whole.diameters_km[is_seen], 500)
+    age = date(count)
+    assert 0.09 <= age.complete_above_km <= 0.13
+    assert age.age_ga == pytest.approx(1, rel=0.12)
+    assert not age.notes
+    too_low = date(count, (0.05, 2))
+    assert too_low.age_ga < 0.5
+    assert "too young" in too_low.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("count", "range_km", "message"),
+    [
+        (Count.of([1.0], 10), (2, 1), "give MIN under MAX"),
+        (Count.of([1.0], 10), (500, 2000), "in km"),
+        (Count.of([1.0], 10), (np.nan, 1), "cannot be dated"),
+        (Count.of([1.0], np.nan), (1, 2), "no area"),
+        (Count.of([], 10), None, "holds no craters"),
+    ],
+)
+def test_what_cannot_be_dated_is_refused(count, range_km, message):
+    with pytest.raises(MarsDEMError, match=message):
+        date(count, range_km)
+
+
+def test_the_plots_hold_the_count_s_own_numbers():
+    count = Count.of([0.1, 0.105, 0.26, 1.0], 50, fractions=[1, 1, 0.5, 1])
+    plot = size_frequency_plot(count, date(count, (0.2, 2)))
+    assert plot.diameters_km.tolist() == [0.1, 0.25, 1]
+    assert plot.densities * 50 == pytest.approx([3.5, 1.5, 1])
+    assert plot.is_fitted.tolist() == [False, True, True]
+    depths = depth_diameter_plot(replace(count, depths_m=np.array([10, np.nan, -1, 200])))
+    assert depths.diameters_m.tolist() == [100, 1000]
+    assert depths.median_ratio == pytest.approx(0.15)
+
+
+def test_the_command_dates_draws_and_converts(tmp_path, capsys):
+    count = surface(3.55, 20_000, 0.5, chronology="hartmann-2005")
+    write_count(tmp_path / "unit.diam", count)
+    words = ["age", str(tmp_path / "unit.diam"), "--range-km", "0.5", "8", "--chronology", "hartmann-2005", "--json"]
+    words += ["--plot", str(tmp_path / "plot.svg"), "--export", str(tmp_path / "unit.scc")]
+    assert main(words) == 0
+    done = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert done["age_low_ga"] < done["age_ga"] < done["age_high_ga"]
+    assert done["age_ga"] == pytest.approx(3.55, abs=0.02)
+    assert done["epoch"] == "Early Hesperian"
+    assert "20,000 km²" in done["methods"]
+    assert "Early Hesperian" in (tmp_path / "plot.svg").read_text("utf-8")
+    assert read_count(tmp_path / "unit.scc").diameters_km == pytest.approx(count.diameters_km)
+    assert main(words) == 1
+    assert "--overwrite" in capsys.readouterr().err

@@ -1,0 +1,169 @@
+"""Count areas: their true size, the craters on their boundary, and what is left out."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from osgeo import gdal, ogr
+
+from marsdem.analysis.craters.areas import CountArea, polygon_from
+from marsdem.analysis.craters.circles import matching_pairs
+from marsdem.analysis.craters.count_files import read_count
+from marsdem.analysis.craters.counting import count_craters
+from marsdem.analysis.craters.ground import Ground
+from marsdem.analysis.craters.marks import Marks
+from marsdem.analysis.geopackage import writing_layer
+from marsdem.cli import main
+from marsdem.errors import MarsDEMError
+from marsdem.geo.crs import wkt_of
+
+RADIUS_M = 3_396_190
+METRES_PER_DEGREE = RADIUS_M * np.pi / 180
+DEGREES = wkt_of(f"+proj=longlat +R={RADIUS_M}")
+EQUIRECTANGULAR = wkt_of(f"+proj=eqc +R={RADIUS_M}")
+FLAT = Ground(metres_per_unit=1)
+
+
+def polygon(*vertices):
+    return bytes(polygon_from([np.array([*vertices, vertices[0]], float)]).ExportToWkb())
+
+
+def box(left, bottom, right, top):
+    return polygon((left, bottom), (right, bottom), (right, top), (left, top))
+
+
+def rim(x, y, diameter, stretch=1.0):
+    angles = np.linspace(0, 2 * np.pi, 360, endpoint=False)
+    return polygon(*zip(x + stretch * diameter / 2 * np.cos(angles), y + diameter / 2 * np.sin(angles)))
+
+
+def write_layer(path, name, wkt, geometries, **columns):
+    with writing_layer(path, name, wkt, ogr.wkbUnknown) as layer:
+        for field, values in columns.items():
+            layer.CreateField(ogr.FieldDefn(field, ogr.OFTString if isinstance(values[0], str) else ogr.OFTReal))
+        for index, wkb in enumerate(geometries):
+            feature = ogr.Feature(layer.GetLayerDefn())
+            feature.SetGeometry(ogr.CreateGeometryFromWkb(wkb))
+            for field, values in columns.items():
+                feature.SetField(field, values[index])
+            layer.CreateFeature(feature)
+
+
+@pytest.mark.parametrize("bounds", [(10, 0, 11, 1), (179, 60, 183, 62), (300, -89, 340, -80), (-60, -30, 60, 40)])
+@pytest.mark.parametrize(("wkt", "scale"), [(DEGREES, 1), (EQUIRECTANGULAR, METRES_PER_DEGREE)], ids=["deg", "eqc"])
+def test_an_area_has_its_size_on_the_sphere(bounds, wkt, scale):
+    west, south, east, north = np.radians(bounds)
+    area = CountArea(Ground(wkt), [box(*np.multiply(bounds, scale))])
+    assert area.area_km2 == pytest.approx(RADIUS_M**2 * (east - west) * (np.sin(north) - np.sin(south)) / 1e6, rel=2e-4)
+
+
+def test_an_area_may_hold_the_pole():
+    area = CountArea(Ground(wkt_of(f"+proj=stere +lat_0=90 +R={RADIUS_M}")), [box(-5e3, -5e3, 5e3, 5e3)])
+    assert area.area_km2 == pytest.approx(100, rel=1e-4)
+
+
+def test_overlaps_count_once_and_exclusions_not_at_all():
+    area = CountArea(FLAT, [box(0, 0, 2000, 1000), box(1000, 0, 3000, 1000)], excluded=[box(100, 100, 600, 600)])
+    assert area.area_km2 == pytest.approx(2.75)
+    assert area.perimeter_km == pytest.approx(10)
+    assert area.fractions(FLAT, np.array([[350.0, 350], [1500, 500]]), np.array([100.0, 100])).tolist() == [0, 1]
+    bow_tie = CountArea(FLAT, [polygon((0, 0), (2000, 2000), (2000, 0), (0, 2000))])
+    assert bow_tie.area_km2 == pytest.approx(2)
+
+
+def test_a_crater_on_the_boundary_counts_by_its_fraction():
+    """At 60 degrees, where the map doubles every width."""
+    middle = 60 * METRES_PER_DEGREE
+    ground = Ground(EQUIRECTANGULAR)
+    area = CountArea(ground, [box(0, middle, 20_000, middle + 5000)])
+    centres = [(5000, 1000), (5000, 0), (0, 0), (-200, 1000), (-500, 1000)]
+    count = count_craters(Marks.of_rims(ground, [rim(x, middle + y, 400, stretch=2) for x, y in centres]), area)
+    segment = (np.arccos(0.5) - 0.5 * np.sqrt(0.75)) / np.pi
+    assert count.fractions == pytest.approx([1, 0.5, 0.25, segment], abs=2e-3)
+    assert count.diameters_km == pytest.approx(0.4, rel=1e-3)
+    assert count.lat_deg[1] == pytest.approx(60)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_fractions_agree_with_ogr_on_any_outline(seed):
+    random = np.random.default_rng(seed)
+    angles = np.linspace(0, 2 * np.pi, 15, endpoint=False)
+    outline = polygon(*(np.stack([np.cos(angles), np.sin(angles)]) * random.uniform(200, 1000, 15)).T)
+    circles = np.column_stack([random.uniform(-1000, 1000, (150, 2)), 10 ** random.uniform(1, 3.4, 150)])
+    shapes = [ogr.CreateGeometryFromWkb(rim(*circle)) for circle in circles]
+    expected = [shape.Intersection(ogr.CreateGeometryFromWkb(outline)).GetArea() / shape.GetArea() for shape in shapes]
+    assert CountArea(FLAT, [outline]).fractions(FLAT, circles[:, :2], circles[:, 2]) == pytest.approx(
+        expected, abs=3e-3
+    )
+
+
+def test_what_is_excluded_is_left_out_and_told():
+    marks = replace(
+        Marks.of_rims(FLAT, [*(rim(100 * index, 500, 10 * index) for index in range(1, 8)), rim(5000, 0, 80), None]),
+        statuses=np.array(["", "accepted", "found", "found", "rejected", "", "", "rejected", ""]),
+        classes=np.array(["", "", "", "", "secondary", "Secondary ", "uncertain", "", ""]),
+        scores=np.array([np.nan, 0.2, 0.9, 0.2, 0.9, np.nan, np.nan, 0.9, np.nan]),
+    )
+    count = count_craters(marks, CountArea(FLAT, [box(0, 0, 1000, 1000)]), min_score=0.5)
+    assert count.diameters_km == pytest.approx([0.01, 0.02, 0.03, 0.07], rel=1e-3)
+    assert count.is_unreviewed.tolist() == [False, False, True, False]
+    assert count.found == 2
+    assert count.left_out == {
+        "with no place or size": 1,
+        "rejected in review": 1,
+        "classed as secondary": 1,
+        "unreviewed with a score under 0.5": 1,
+    }
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_matching_finds_the_pairs_that_comparing_all_does(seed):
+    random = np.random.default_rng(seed)
+    first, second = (np.c_[random.uniform(-150, 150, (400, 2)), 2 ** random.uniform(2, 8, 400)] for _ in range(2))
+    ratio = first[:, None, 2] / second[:, 2]
+    offset = np.linalg.norm(first[:, None, :2] - second[:, :2], axis=2) / ((first[:, None, 2] + second[:, 2]) / 2)
+    expected = np.argwhere((offset < 0.35) & (ratio > 2 / 3) & (ratio < 1.5)).tolist()
+    assert len(expected) > 100
+    assert sorted(np.transpose(matching_pairs(first, second)).tolist()) == expected
+
+
+def test_a_found_crater_is_known_among_those_drawn_in_another_crs():
+    drawn = Marks.of_rims(Ground(DEGREES), [rim(317, 0, 1000 / METRES_PER_DEGREE)])
+    x = -43 * METRES_PER_DEGREE
+    found = Marks.of_rims(Ground(EQUIRECTANGULAR), [rim(x + 80, 0, 900), rim(x, 0, 200), rim(x + 900, 0, 1000)])
+    assert found.is_among(drawn).tolist() == [True, False, False]
+
+
+def test_the_command_counts_a_drawn_layer_in_its_area_and_never_guesses_one(tmp_path, capsys):
+    path = tmp_path / "project.gpkg"
+    rims = [rim(1000, 1000, 300), rim(0, 2000, 400), rim(3000, 3000, 500), rim(90_000, 0, 600)]
+    write_layer(path, "craters", EQUIRECTANGULAR, rims, **{"class": ["fresh", "", "secondary", ""]})
+    write_layer(path, "units", DEGREES, [box(0, 0, 5000 / METRES_PER_DEGREE, 4000 / METRES_PER_DEGREE)])
+    words = ["age", str(path), "--range-km", "0.2", "1", "--json"]
+    assert main(words) == 1
+    assert "does not say what ground was counted" in capsys.readouterr().err
+    assert main([*words, "--area-layer", "units", "--export", str(tmp_path / "unit.scc")]) == 0
+    done = json.loads(capsys.readouterr().out)
+    assert done["area_km2"] == pytest.approx(20, rel=1e-4)
+    assert done["craters"] == pytest.approx(1.5, abs=1e-3)
+    assert done["left_out"] == {"classed as secondary": 1}
+    assert "Craterstats" in done["notes"][-1]
+    (ring,) = read_count(tmp_path / "unit.scc").outline
+    assert ring.lonlat_deg.max(axis=0) * METRES_PER_DEGREE == pytest.approx([5000, 4000], abs=0.1)
+
+
+def test_a_layer_that_fails_half_written_leaves_the_file_as_it_was(tmp_path):
+    path = tmp_path / "project.gpkg"
+    write_layer(path, "craters", DEGREES, [box(0, 0, 1, 1)] * 3)
+    write_layer(path, "units", DEGREES, [box(0, 0, 1, 1)])
+    with pytest.raises(KeyboardInterrupt), writing_layer(path, "craters", DEGREES, ogr.wkbPolygon) as layer:
+        layer.CreateFeature(ogr.Feature(layer.GetLayerDefn()))
+        raise KeyboardInterrupt
+    dataset = gdal.OpenEx(str(path))
+    assert [dataset.GetLayerByName(name).GetFeatureCount() for name in ("craters", "units")] == [3, 1]
+
+
+def test_polygons_with_no_crs_have_no_size():
+    with pytest.raises(MarsDEMError, match=r"area\.shp has no CRS"):
+        CountArea(Ground(source="area.shp"), [box(10, 5, 11, 6)])
