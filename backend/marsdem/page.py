@@ -6,6 +6,7 @@ import base64
 import io
 from collections.abc import Iterable, Sequence
 from html import escape
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from marsdem.errors import MissingExtraError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_STYLE = """
+STYLE = """
 body { font: 14px/1.45 system-ui, sans-serif; color: #222; max-width: 62em; margin: 2em auto; padding: 0 1em }
 table { border-collapse: collapse; margin: 1em 0 }
 th, td { padding: .2em .7em; border-bottom: 1px solid #ddd; text-align: right }
@@ -25,18 +26,28 @@ img { max-width: 100% }
 """
 
 
-def new_figure(width_in: float, height_in: float) -> Figure:
-    """A figure that needs no screen."""
+def check_can_draw() -> None:
+    """A missing plotting library is better found before the work than after."""
     try:
-        from matplotlib.figure import Figure
+        import_module("matplotlib.figure")
     except ImportError as error:
         raise MissingExtraError("report", "Drawing the report") from error
+
+
+def new_figure(width_in: float, height_in: float) -> Figure:
+    """A figure that needs no screen."""
+    check_can_draw()
+    from matplotlib.figure import Figure
+
     return Figure((width_in, height_in), dpi=100, constrained_layout=True)
 
 
 def number(value: float | None, digits: int = 2) -> str:
     """A table cell; a dash where there is no value."""
-    return "\N{EN DASH}" if value is None else f"{round(value, digits) + 0:,.{digits}f}"  # + 0: no "-0.00"
+    if value is None:
+        return "\N{EN DASH}"
+    rounded = round(value, digits) + 0  # Adding 0 turns -0 into 0.
+    return f"{rounded:,.{digits}f}"
 
 
 class Page:
@@ -45,7 +56,7 @@ class Page:
     def __init__(self, title: str) -> None:
         self._parts = [
             f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>',
-            f"<style>{_STYLE}</style><body><h1>{escape(title)}</h1>",
+            f"<style>{STYLE}</style><body><h1>{escape(title)}</h1>",
         ]
 
     def heading(self, text: str) -> None:
@@ -55,10 +66,7 @@ class Page:
         self._parts.append(f"<p>{escape(text)}</p>")
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-        def line(tag: str, cells: Sequence[str]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-        self._parts += ["<table>", line("th", header), *(line("td", row) for row in rows), "</table>"]
+        self._parts += ["<table>", _table_row("th", header), *(_table_row("td", row) for row in rows), "</table>"]
 
     def figure(self, figure: Figure, description: str) -> None:
         stream = io.BytesIO()
@@ -68,3 +76,7 @@ class Page:
 
     def write(self, path: Path) -> None:
         path.write_bytes("\n".join([*self._parts, "</body></html>\n"]).encode(errors="replace"))
+
+
+def _table_row(tag: str, cells: Sequence[str]) -> str:
+    return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"

@@ -16,8 +16,10 @@ from qgis.core import (
     QgsProcessingParameterRasterLayer,
 )
 
+from marsdem.errors import MarsDEMError
 from marsdem.files import check_replaceable, publishing
 from marsdem.layers.geotiff import move_layer
+from marsdem.rasters.raster import Raster
 
 from ..child import engine
 from ..project import styles
@@ -27,6 +29,7 @@ from .predict import check_geotiff
 
 
 def _scores() -> dict[str, str]:
+    """The scores that are outputs, with their labels."""
     return {
         "bias_m": tr("Bias (m)"),
         "rmse_m": tr("RMSE (m)"),
@@ -58,22 +61,24 @@ class Compare(Algorithm):
             self.addOutput(QgsProcessingOutputNumber(name.upper(), label))
 
     def work(self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Values:
-        inputs = [self.raster_path(values, name, context) or "" for name in ("PREDICTION", "TRUTH", "REFERENCE")]
+        prediction = self.raster_path(values, "PREDICTION", context) or ""
+        truth = self.raster_path(values, "TRUTH", context) or ""
+        reference = self.raster_path(values, "REFERENCE", context)
         difference = self.parameterAsOutputLayer(values, "DIFFERENCE", context)
         report = self.parameterAsFileOutput(values, "REPORT", context)
         check_geotiff(difference)
+        if Path(report).suffix.lower() not in (".html", ".htm"):
+            raise MarsDEMError(tr("{} is not a web page's name: end it in .html.").format(report))
+        inputs = [file for path in (prediction, truth, reference) if path for file in Raster(path).files()]
         check_replaceable([Path(difference), Path(report)], True, inputs)
         with tempfile.TemporaryDirectory() as scratch:
-            flags = [f"--reference={inputs[2]}"] if inputs[2] else []
-            done = engine.compare(inputs[0], inputs[1], scratch, feedback, *flags)
+            flags = [f"--reference={reference}"] if reference else []
+            done = engine.compare(prediction, truth, scratch, feedback, *flags)
             move_layer(Path(done["difference"]), Path(difference))
             with publishing(Path(report)) as draft:
                 shutil.move(done["report"], draft)
-        for note in done["scores"]["notes"]:
+        scores = done["scores"]
+        for note in scores["notes"]:
             feedback.pushWarning(note)
         self.style_when_loaded(difference, "difference", False, context)
-        return {
-            "DIFFERENCE": difference,
-            "REPORT": report,
-            **{name.upper(): done["scores"].get(name) for name in _scores()},
-        }
+        return {"DIFFERENCE": difference, "REPORT": report, **{name.upper(): scores.get(name) for name in _scores()}}

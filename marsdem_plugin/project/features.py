@@ -8,10 +8,21 @@ from typing import Any
 from qgis.core import NULL, QgsCoordinateReferenceSystem, QgsGeometry
 from qgis.PyQt.QtCore import QDate, QDateTime, Qt, QTime
 
-from marsdem.analysis.shapes import Shape, to_shapes
+from marsdem.analysis.geometry import Shape
+from marsdem.analysis.shapes import to_shapes
 from marsdem.analysis.terrain import Terrain
 
 from .layer_files import wkt
+
+
+def wkt_on(terrain: Terrain, shown_in: QgsCoordinateReferenceSystem, crs: QgsCoordinateReferenceSystem) -> str:
+    """What features in ``crs`` mean on a terrain whose layer has the CRS ``shown_in``, which a service may have set."""
+    return terrain.wkt if crs.isValid() and crs == shown_in else wkt(crs)
+
+
+def wkb_of(geometry: QgsGeometry) -> bytes:
+    """Empty for a feature with no geometry."""
+    return geometry.asWkb().data()
 
 
 def shapes_of(
@@ -20,8 +31,8 @@ def shapes_of(
     geometries: Sequence[QgsGeometry],
     crs: QgsCoordinateReferenceSystem,
 ) -> list[Shape | None]:
-    """Geometries of CRS ``crs`` on a terrain whose layer has the CRS ``shown_in``, which a service may have set."""
-    return to_shapes(terrain, [each.asWkb().data() for each in geometries], "" if crs == shown_in else wkt(crs))
+    """Geometries on a terrain's grid. The CRSs are those of ``wkt_on``."""
+    return to_shapes(terrain, [wkb_of(geometry) for geometry in geometries], wkt_on(terrain, shown_in, crs))
 
 
 def plain(value: Any) -> Any:

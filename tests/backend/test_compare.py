@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from osgeo import gdal, osr
 
-from marsdem.analysis import compare as comparing
 from marsdem.analysis.compare import compare
 from marsdem.analysis.compare.errors import Errors
 from marsdem.cli import main
 from marsdem.errors import MarsDEMError
 from marsdem.geo.box import Box
+from marsdem.page import new_figure
 
 RADIUS_M = 3_396_190
 DEGREE_M = np.radians(RADIUS_M)
@@ -57,7 +57,7 @@ def write(path, surface=terrain, pixel_m=6.0, side_m=1200, place="equirectangula
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Compare without drawing, which takes most of the time."""
-    monkeypatch.setattr("marsdem.analysis.compare.report._figure", lambda *_: comparing.new_figure(0.1, 0.1))
+    monkeypatch.setattr("marsdem.analysis.compare.report._figure", lambda *_: new_figure(0.1, 0.1))
 
     def compare_surfaces(predicted=None, true=None, **options):
         prediction = write(tmp_path / "site_elevation.tif", **(predicted or {}))
@@ -119,8 +119,8 @@ def test_tiles_change_nothing(run, monkeypatch):
     noise = np.random.default_rng(0).normal(size=(200, 200))
     rough = {"surface": lambda east, north: np.where(noise > 2.5, -32768, terrain(east, north) + noise)}
     whole = run(rough).scores
-    monkeypatch.setattr(comparing, "MAX_REDUCED_CELLS", 3000)
-    monkeypatch.setattr(comparing, "TILE_CELLS", 64)
+    monkeypatch.setattr("marsdem.analysis.compare.scores.MAX_REDUCED_CELLS", 3000)
+    monkeypatch.setattr("marsdem.analysis.compare.tiles.TILE_CELLS", 64)
     result = run(rough)
     for one, other in zip(whole.pop("by_wavelength")[:4], result.scores.pop("by_wavelength")):
         assert other == pytest.approx(one, rel=0.05)
@@ -132,8 +132,8 @@ def test_tiles_change_nothing(run, monkeypatch):
 
 
 def test_memory_does_not_follow_the_area(run, monkeypatch, tmp_path):
-    monkeypatch.setattr(comparing, "MAX_REDUCED_CELLS", 100_000)
-    monkeypatch.setattr(comparing, "TILE_CELLS", 128)
+    monkeypatch.setattr("marsdem.analysis.compare.scores.MAX_REDUCED_CELLS", 100_000)
+    monkeypatch.setattr("marsdem.analysis.compare.tiles.TILE_CELLS", 128)
     monkeypatch.setattr("marsdem.analysis.compare.report.PREVIEW_PX", 50)
     run()
     peaks = []

@@ -1,4 +1,4 @@
-"""``marsdem measure`` on terrain whose true values are known. The test's geometry uses PROJ alone, not ``Ground``."""
+"""``marsdem measure`` on terrain whose true values are known. The test's geometry uses PROJ alone, not ``MarsCrs``."""
 
 import csv
 import json
@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.path import Path as Outline
 from osgeo import gdal, ogr, osr
 
 from marsdem.analysis.measurements import measure
@@ -255,8 +256,8 @@ def test_a_raster_with_no_crs_is_measured_where_qgis_draws_it(tmp_path, capsys):
 def test_a_feature_larger_than_the_limit_is_read_reduced(bowl, tmp_path):
     site, path = bowl
     terrain = Terrain(gdal.Translate(str(tmp_path / "big.vrt"), str(path), width=9000, height=9000).GetDescription())
-    ((_, window),) = terrain.windows(np.array([[0, 0, 9000, 9000]]))
-    assert window.size.max() <= 2048
+    ((_, excerpt),) = terrain.excerpts(np.array([[0, 0, 9000, 9000]]))
+    assert max(excerpt.shape) <= 2048
     assert_close(measured(terrain, site.geometry("POLYGON", circle(RADIUS_M)), as_craters=True), **CRATER)
 
 
@@ -282,7 +283,7 @@ def test_users_fields_and_input_are_kept_and_stay_text(bowl, tmp_path):
 def test_a_catalogue_becomes_a_craterstats_count(bowl, tmp_path, capsys, table):
     (tmp_path / "list.csv").write_text(table, encoding="utf-8")
     assert main(["measure", str(bowl[1]), str(tmp_path / "list.csv"), "-o", str(tmp_path / "n.diam"), "--json"]) == 0
-    assert "1 of 2 features have no heights" in json.loads(capsys.readouterr().out)["notes"][0]
+    assert "1 of 2 features have no heights" in json.loads(capsys.readouterr().out.splitlines()[-1])["notes"][0]
     _, area, header, row, end = (tmp_path / "n.diam").read_text().splitlines()
     assert float(area.removeprefix("area = ")) == pytest.approx(4, rel=0.01)
     assert (header, end) == ("crater = {diameter, fraction, lon, lat", "}")
@@ -298,7 +299,7 @@ def test_a_catalogue_becomes_a_craterstats_count(bowl, tmp_path, capsys, table):
         ("a.csv", "a,b\n1,2\n", "o.gpkg", "no geometry"),
         ("a.csv", 'WKT,b\n"LINESTRING (0 0, 1 1)",2\n', "o.gpkg", "cannot be lines"),
         ("a.csv", "lon,lat,diameter_m\n317,60,1\n", "a.csv", "is an input"),
-        ("a.csv", "lon,lat,diameter_m\n317,60,1\n", "o.shp", ".gpkg, .csv or .diam"),
+        ("a.csv", "lon,lat,diameter_m\n317,60,1\n", "o.shp", ".gpkg, .csv, .diam or .scc"),
         ("a.geojson", '{"type": "Point", "coordinates": [-43, 60]}', "o.gpkg", "CRS for Earth"),
         ("a.gpkg", "damaged", "o.gpkg", "cannot be read as features"),
     ],
@@ -314,16 +315,16 @@ _points = st.lists(st.tuples(st.integers(-1500, 1500), st.integers(-1500, 1500))
 
 
 @given(points=_points)
-def test_polygons_agree_with_gdal_s_rasteriser(bowl, points):
+def test_polygons_hold_the_pixels_that_matplotlib_finds_inside_even_where_they_cross_themselves(bowl, points):
     site, path = bowl
-    polygon = site.geometry("POLYGON", [*points, points[0]])
-    row = measured(Terrain(path), polygon)
-    with gdal.Open(str(path)) as raster, ogr.GetDriverByName("GeoJSON").Open(polygon.ExportToJson()) as outline:
-        heights, mask = raster.ReadAsArray(), gdal.GetDriverByName("MEM").Create("", 360, 360)
-        mask.SetGeoTransform(raster.GetGeoTransform())
-        with gdal.quiet_errors():
-            gdal.RasterizeLayer(mask, [1], outline.GetLayer(), burn_values=[1])
-    inside = heights[mask.ReadAsArray() > 0]
+    points = points + np.random.default_rng(0).uniform(-1, 1, (len(points), 2))  # So that no edge retraces another.
+    ring = [*points, points[0]]
+    row = measured(Terrain(path), site.geometry("POLYGON", ring))
+    with gdal.Open(str(path)) as raster:
+        heights, (left, width, _, top, _, height) = raster.ReadAsArray(), raster.GetGeoTransform()
+    rows, columns = np.indices(heights.shape).reshape(2, -1) + 0.5
+    centres = np.stack([left + width * columns, top + height * rows], 1)
+    inside = heights.ravel()[Outline(site.to_map(ring)).contains_points(centres)]
     assert 0 <= row["valid_share"] <= 1
     if inside.size > 20:
         assert row["elevation_mean_m"] == pytest.approx(inside.mean(), abs=0.05)

@@ -34,7 +34,8 @@ def writing_layer(
 ) -> Iterator[ogr.Layer]:
     """Yield a new, empty layer, which replaces any of that name if the block succeeds.
 
-    An existing file is changed in one transaction and never swapped for another, as QGIS may have it open.
+    An existing file is changed in one transaction and never swapped for another, as QGIS may have it open, and
+    SQLite would then apply the old file's log to the new one.
     """
     dataset = open_existing(path, update=True)
     with publishing(path) if dataset is None else nullcontext(path) as target:

@@ -1,149 +1,174 @@
-"""Users' geometries as arrays on a terrain's grid."""
+"""Placing users' geometries on a terrain's grid."""
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
-from osgeo import ogr, osr
 
+from marsdem.analysis.geometry import Shape, read_shapes
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
-from marsdem.geo.crs import MarsCrs
+from marsdem.geo.crs import MarsCrs, is_same_crs, spatial_reference, wkt_of
+from marsdem.geo.mars import MARS_SPHERE
 
-KINDS = ("point", "line", "polygon")
+#: Planetocentric degrees east and north.
+DEGREES_WKT = wkt_of(f"+proj=longlat {MARS_SPHERE}")
 #: An edge is straight only in its own CRS, so long ones get more vertices before they change CRS.
 LONGEST_EDGE_M = 5000
+#: A CTX image spans a degree or two, and nobody maps a whole layer within as few pixels.
+WIDEST_SITE_DEG = 3
 CIRCLE_VERTICES = 96
-POINT_BYTES = 16
-PLAIN_HEADERS = {struct.pack("<BI", 1, code) for code in range(ogr.wkbPoint, ogr.wkbMultiPolygon + 1)}
-
-
-class Shape(NamedTuple):
-    """One feature. ``parts`` are points, lines or rings, as columns and rows (n, 2); ``holes`` marks inner rings."""
-
-    kind: str
-    parts: tuple[np.ndarray, ...]
-    holes: tuple[bool, ...]
-
-
-def _plain_wkb(wkb: bytes, longest_edge: float | None) -> bytes:
-    """Little-endian, flat and straight-edged, which most geometries already are."""
-    if longest_edge is None and wkb[:5] in PLAIN_HEADERS:
-        return wkb
-    geometry = ogr.CreateGeometryFromWkb(wkb).GetLinearGeometry()
-    geometry.FlattenTo2D()
-    if longest_edge:
-        geometry.Segmentize(longest_edge)
-    return bytes(geometry.ExportToWkb(ogr.wkbNDR))
-
-
-def _read_parts(wkb: bytes, at: int, parts: list[tuple[int, bytes, bool]]) -> int:
-    """Append each part's dimension, coordinates and whether it is a hole; return where the geometry ends.
-
-    Asking OGR for the vertices would take longer than measuring a crater does.
-    """
-    code, count = struct.unpack_from("<II", wkb, at + 1)
-    if code == ogr.wkbPoint:
-        parts.append((0, wkb[at + 5 : at + 21], False))
-        return at + 21
-    if code not in (ogr.wkbLineString, ogr.wkbPolygon):
-        at += 9
-        for _ in range(count):
-            at = _read_parts(wkb, at, parts)
-        return at
-    is_polygon = code == ogr.wkbPolygon
-    at += 9 if is_polygon else 5
-    for index in range(count if is_polygon else 1):
-        start, at = at + 4, at + 4 + POINT_BYTES * struct.unpack_from("<I", wkb, at)[0]
-        points = wkb[start:at]
-        if len(points) >= POINT_BYTES * (2 + is_polygon):
-            is_open = is_polygon and points[:POINT_BYTES] != points[-POINT_BYTES:]
-            parts.append((1 + is_polygon, points + points[:POINT_BYTES] if is_open else points, index > 0))
-    return at
-
-
-def _own_ground(terrain: Terrain, wkt: str) -> MarsCrs | None:
-    """The features' CRS, or None where their coordinates are the terrain's own."""
-    if not wkt or not terrain.wkt:
-        return None
-    crs = osr.SpatialReference(wkt)
-    if crs.IsLocal() or crs.GetName().startswith("Undefined") or crs.IsSame(osr.SpatialReference(terrain.wkt)):
-        return None
-    return MarsCrs(wkt, "The feature layer")
-
-
-def _to_pixels(terrain: Terrain, points: np.ndarray, source: MarsCrs | None, counts: np.ndarray) -> np.ndarray:
-    """``counts`` says how many of the points each feature has."""
-    if source:
-        lon, lat = source.lonlat(*points.T)
-        on_planet, points = np.isfinite(lon) & (np.abs(lat) <= 90), np.full_like(points, np.nan)
-        points[on_planet] = np.stack(terrain.crs.xy(lon[on_planet], lat[on_planet], terrain.centre), 1)
-    elif (period := terrain.crs.x_period) and counts.size:
-        # A feature at -43 degrees belongs on a raster at 317.
-        middles = sum(extreme.reduceat(points[:, 0], np.cumsum(counts) - counts) for extreme in (np.fmin, np.fmax)) / 2
-        if (turns := np.nan_to_num(np.round((middles - terrain.centre[0]) / period))).any():
-            points = points - np.repeat(turns, counts)[:, None] * [period, 0]
-    return terrain.to_pixels(points)
+#: Three points whose triangle is lower than this share of its base are taken to lie on a line.
+FLATTEST_TRIANGLE = 0.01
 
 
 def to_shapes(terrain: Terrain, geometries: Sequence[bytes | None], wkt: str = "") -> list[Shape | None]:
-    """Bring WKB geometries in the CRS ``wkt`` onto the terrain's grid. Empty ones, and those off the map, give None."""
-    source, found = _own_ground(terrain, wkt), {}
-    longest_edge = None
+    """Bring geometries onto a terrain's grid.
+
+    Args:
+        terrain: Gives the grid.
+        geometries: As WKB, of any type.
+        wkt: Their CRS; by default the terrain's own coordinates.
+
+    Returns:
+        For each, a shape in columns and rows; None if it is empty, or off the map.
+    """
+    source = _other_crs(terrain, wkt)
+    shapes = read_shapes(geometries, _longest_edge(source) if source else None)
+    present = [shape for shape in shapes if shape]
+    if not present:
+        return shapes
+    points = _all_vertices(present)
+    if not terrain.wkt and names_a_crs(wkt) and not spatial_reference(wkt).IsProjected() and _fit_degrees(points):
+        raise _unplaced_raster_error(terrain)
     if source:
-        longest_edge = np.degrees(LONGEST_EDGE_M / source.radius_m) if source.is_geographic else LONGEST_EDGE_M
-    for index, wkb in enumerate(geometries):
-        parts: list[tuple[int, bytes, bool]] = []
-        if wkb:
-            _read_parts(_plain_wkb(wkb, longest_edge), 0, parts)
-        if parts:  # A collection is measured as its parts of the highest dimension.
-            highest = max(parts)[0]
-            found[index] = [part for part in parts if part[0] == highest]
-    counts = np.array([sum(len(part[1]) for part in parts) // POINT_BYTES for parts in found.values()], int)
-    points = np.frombuffer(b"".join(part[1] for parts in found.values() for part in parts), "<f8").reshape(-1, 2)
-    pixels = _to_pixels(terrain, points, source, counts)
-    is_placed = np.isfinite(np.add.reduceat(pixels[:, 0], np.cumsum(counts) - counts)) if found else counts
-    shapes: list[Shape | None] = [None] * len(geometries)
-    end = 0
-    for (index, parts), placed in zip(found.items(), is_placed):
-        dimensions, coordinates, holes = zip(*parts)
-        rings = tuple([pixels[end : (end := end + len(part) // POINT_BYTES)] for part in coordinates])
-        if placed:
-            shapes[index] = Shape(KINDS[dimensions[0]], rings, holes)
-    return shapes
+        pixels = _pixels_from(terrain, source, points)
+    else:
+        pixels = terrain.to_pixels(_on_rasters_repeat(terrain, points, present))
+    ends = np.cumsum([len(part) for shape in present for part in shape.parts])
+    moved_parts = iter(np.split(pixels, ends[:-1]))
+    placed: list[Shape | None] = []
+    for shape in shapes:
+        parts = tuple(next(moved_parts) for _ in shape.parts) if shape else ()
+        is_on_map = all(np.isfinite(part).all() for part in parts)
+        placed.append(shape._replace(parts=parts) if shape and is_on_map else None)
+    return placed
+
+
+def names_a_crs(wkt: str) -> bool:
+    """Whether a layer's CRS is a real one. A GeoPackage with none holds a stand-in."""
+    if not wkt:
+        return False
+    crs = spatial_reference(wkt)
+    return not crs.IsLocal() and not crs.GetName().startswith("Undefined")
+
+
+def implied_wkt(terrain: Terrain, geometries: Sequence[bytes | None], is_x_and_y: bool = False) -> str:
+    """The CRS of geometries that state none: ``DEGREES_WKT``, as JMARS writes them, or else the terrain's.
+
+    Args:
+        terrain: What they are to be measured on.
+        geometries: As WKB.
+        is_x_and_y: Whether they come from columns named for map coordinates, which settles a doubt.
+
+    Raises:
+        MarsDEMError: If they are degrees and the terrain has no CRS, or there is no telling.
+    """
+    points = _all_vertices([shape for shape in read_shapes(geometries) if shape])
+    if not points.size or not _fit_degrees(points):
+        return terrain.wkt
+    if not terrain.wkt:
+        if not is_x_and_y and 0 < np.ptp(points, axis=0).max() < WIDEST_SITE_DEG:
+            raise _unplaced_raster_error(terrain)
+        return terrain.wkt
+    if terrain.holds(terrain.pixels_at(points[:, 0], points[:, 1])).any():
+        return DEGREES_WKT
+    if is_x_and_y or terrain.crs.is_geographic:
+        return terrain.wkt
+    if terrain.holds(terrain.to_pixels(points)).any():
+        raise MarsDEMError(
+            f"The features have no CRS, and could be degrees far from {terrain.dem.file_name} or metres at its origin: "
+            "assign their CRS."
+        )
+    return DEGREES_WKT
 
 
 def take_y_as_rows(terrain: Terrain, shapes: list[Shape | None]) -> list[Shape | None]:
     """On a raster with no georeferencing, QGIS's y is minus the row and GDAL's is the row. A layer tells which."""
-    if terrain.has_transform or any(np.mean(shape.parts[0][:, 1]) > 0 for shape in shapes if shape):
+    if terrain.dem.has_transform or any(np.mean(shape.parts[0][:, 1]) > 0 for shape in shapes if shape):
         return shapes
-    return [shape and shape._replace(parts=tuple(part * [1, -1] for part in shape.parts)) for shape in shapes]
-
-
-def resample(line: np.ndarray, spacing_px: float, keep_vertices: bool = False) -> np.ndarray:
-    """Evenly spaced points from one end of a line to the other, at most ``spacing_px`` apart."""
-    along = np.concatenate([[0], np.cumsum(np.hypot(*np.diff(line, axis=0).T))])
-    stations = np.linspace(0, along[-1], int(np.ceil(along[-1] / spacing_px)) + 1)
-    if keep_vertices:
-        stations = np.union1d(stations, along)
-    return np.stack([np.interp(stations, along, line[:, axis]) for axis in range(2)], 1)
+    return [shape._replace(parts=tuple(part * [1, -1] for part in shape.parts)) if shape else None for shape in shapes]
 
 
 def circle_through(terrain: Terrain, points: np.ndarray) -> np.ndarray:
-    """The closed ring, in map coordinates, of the true circle on the ground through three map points."""
+    """The closed ring (n, 2), in map coordinates, of the true circle on the ground through three map points (3, 2)."""
     first, second, third = terrain.crs.position_m(*np.transpose(points))
-    a, b = second - first, third - first
-    normal = np.cross(a, b)
-    longest_m = np.linalg.norm([a, b, a - b], axis=1).max()
-    if not np.linalg.norm(normal) > 0.01 * longest_m**2:
+    side = second - first
+    other_side = third - first
+    normal = np.cross(side, other_side)
+    longest_m = np.linalg.norm([side, other_side, side - other_side], axis=1).max()
+    if not np.linalg.norm(normal) > FLATTEST_TRIANGLE * longest_m**2:
         raise MarsDEMError("The three points lie on one line: click three places well apart on the rim.")
-    spoke = -np.cross((a @ a) * b - (b @ b) * a, normal) / (2 * normal @ normal)
+    to_centre = np.cross((side @ side) * other_side - (other_side @ other_side) * side, normal) / (2 * normal @ normal)
+    spoke = -to_centre
+    turned_spoke = np.cross(normal / np.linalg.norm(normal), spoke)
     angles = np.linspace(0, 2 * np.pi, CIRCLE_VERTICES, endpoint=False)[:, None]
-    quarter = np.cross(normal / np.linalg.norm(normal), spoke)
-    x, y, z = (first - spoke + spoke * np.cos(angles) + quarter * np.sin(angles)).T
-    lon, lat = np.degrees([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
+    x, y, z = (first + to_centre + spoke * np.cos(angles) + turned_spoke * np.sin(angles)).T
+    lon = np.degrees(np.arctan2(y, x))
+    lat = np.degrees(np.arctan2(z, np.hypot(x, y)))
     ring = np.stack(terrain.crs.xy(lon, lat, near=points[0]), 1)
     return np.vstack([ring, ring[:1]])
+
+
+def _other_crs(terrain: Terrain, wkt: str) -> MarsCrs | None:
+    """The features' CRS, or None where their coordinates are the terrain's own.
+
+    Where a label corrects the CRS that GDAL reads, QGIS still draws the raster in that one. So features in it were
+    drawn over these very pixels.
+    """
+    if not terrain.wkt or not names_a_crs(wkt):
+        return None
+    if any(own and is_same_crs(wkt, own) for own in (terrain.wkt, terrain.dem.declared_wkt)):
+        return None
+    return MarsCrs(wkt, "The feature layer")
+
+
+def _longest_edge(crs: MarsCrs) -> float:
+    return float(np.degrees(LONGEST_EDGE_M / crs.radius_m)) if crs.is_geographic else LONGEST_EDGE_M
+
+
+def _all_vertices(shapes: Sequence[Shape]) -> np.ndarray:
+    return np.concatenate([np.empty((0, 2)), *(part for shape in shapes for part in shape.parts)])
+
+
+def _fit_degrees(points: np.ndarray) -> bool:
+    return bool((np.abs(points) <= (360, 90)).all())
+
+
+def _unplaced_raster_error(terrain: Terrain) -> MarsDEMError:
+    return MarsDEMError(
+        f"The features are in degrees, and {terrain.dem.file_name} has no CRS to place them by: assign its Mars CRS, "
+        "or give the features in its own coordinates."
+    )
+
+
+def _pixels_from(terrain: Terrain, source: MarsCrs, points: np.ndarray) -> np.ndarray:
+    lon, lat = source.lonlat(points[:, 0], points[:, 1])
+    is_on_planet = np.isfinite(lon) & (np.abs(lat) <= 90)
+    pixels = np.full_like(points, np.nan)
+    pixels[is_on_planet] = terrain.pixels_at(lon[is_on_planet], lat[is_on_planet])
+    return pixels
+
+
+def _on_rasters_repeat(terrain: Terrain, points: np.ndarray, shapes: Sequence[Shape]) -> np.ndarray:
+    """A feature at -43 degrees belongs on a raster at 317. Each part moves whole, and takes its holes along."""
+    period = terrain.crs.x_period
+    if not period:
+        return points
+    lengths = np.array([len(part) for shape in shapes for part in shape.parts])
+    is_hole = np.array([hole for shape in shapes for hole in shape.holes])
+    starts = (np.cumsum(lengths) - lengths)[~is_hole]
+    middles = (np.fmin.reduceat(points[:, 0], starts) + np.fmax.reduceat(points[:, 0], starts)) / 2
+    turns = np.nan_to_num(np.round((middles - terrain.centre[0]) / period))
+    return points - np.repeat(turns, np.diff(starts, append=len(points)))[:, None] * [period, 0]

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
-from osgeo import gdal
 
-from marsdem.analysis.window import Window
+from marsdem.analysis.excerpt import Excerpt
 from marsdem.errors import MarsDEMError
-from marsdem.geo.affine import apply_transform
+from marsdem.geo.affine import apply_transform, step_matrix
+from marsdem.geo.box import Box
 from marsdem.geo.crs import MarsCrs, wkt_of
+from marsdem.geo.derivatives import Derivatives
 from marsdem.geo.mars import MARS_SPHERE
 from marsdem.rasters.companions import find_companions
 from marsdem.rasters.dem import Dem
@@ -20,128 +23,218 @@ from marsdem.rasters.raster import Raster
 
 #: Larger features are read from overviews, so that time and memory are bounded.
 FULL_RESOLUTION_PX = 2048
-GROUP_PX = 512
+#: Features whose middles lie in one square of this many cells share a read.
+GROUP_CELLS = 512
+#: Enough for an outline to keep its shape in another CRS.
+OUTLINE_POINTS_A_SIDE = 16
+#: A pixel's true area changes slowly, so its mean is taken over about this many.
+AREA_SAMPLES = 2000
+DERIVED_LAYERS = ("slope", "roughness")
 
 
-def reduction(span_px: ArrayLike) -> np.ndarray:
+def reduction_for(span_px: ArrayLike) -> np.ndarray:
     """The power of two that brings a span within ``FULL_RESOLUTION_PX``; never 2, for which layers have no overview."""
-    power = np.ceil(np.log2(np.maximum(np.divide(span_px, FULL_RESOLUTION_PX), 1))).astype(int)
-    return 2 ** (power + (power == 1))
+    excess = np.maximum(np.divide(span_px, FULL_RESOLUTION_PX), 1)
+    reduction = 2 ** np.ceil(np.log2(excess)).astype(int)
+    return np.where(reduction == 2, 4, reduction)
 
 
 class Terrain:
     """Any Mars DEM. A prediction's slope, roughness and confidence are found beside it.
 
+    Positions called ``pixels`` are arrays (..., 2) of columns and rows, in which a pixel's centre is at 0.5.
+
     Args:
-        elevation: The raster of heights in metres.
+        elevation: The raster of heights.
         confidence: A confidence raster on the same grid, if it is not beside the elevation.
         pixel_size_m: The ground size of a pixel, for a raster with no CRS that MarsDEM did not write.
+
+    Attributes:
+        dem: Reads the heights.
+        provenance: How MarsDEM made it; None for any other DEM.
+        size: Its columns and rows.
+        centre: The map coordinates of its middle.
+        wkt: Its true CRS; empty where it is not tied to the planet.
+        crs: Gives true lengths, with or without a ``wkt``.
+        companions: The files of its other layers, by name.
     """
 
     def __init__(
         self, elevation: str | os.PathLike[str], confidence: str | None = None, pixel_size_m: float | None = None
     ) -> None:
         self.path = os.fspath(elevation)
-        self.dem = raster = Dem(self.path)
-        #: How MarsDEM made it; None for any other DEM.
-        self.provenance = raster.provenance
-        self.size, self.transform = (raster.box.width, raster.box.height), raster.transform
-        self.has_transform = raster.has_transform
-        self._inverse = gdal.InvGeoTransform(self.transform)
-        self.centre = self.to_map(np.divide(self.size, 2))
-        #: Empty where the raster is not tied to the planet.
-        self.wkt = raster.wkt
-        self.crs = raster.crs or MarsCrs(self._stand_in_wkt(pixel_size_m))
-        #: The files of the other layers.
-        self.companions = find_companions(self.path, self.provenance, ("slope", "roughness", "confidence"))
+        self.dem = Dem(self.path)
+        self.provenance = self.dem.provenance
+        self.size = (self.dem.box.width, self.dem.box.height)
+        self.transform = self.dem.transform
+        self.centre = np.array(self.dem.centre)
+        self.wkt = self.dem.wkt
+        self.crs = self.dem.crs or MarsCrs(self._stand_in_wkt(pixel_size_m))
+        self.companions = find_companions(self.path, self.provenance, (*DERIVED_LAYERS, "confidence"))
+        self._rasters: dict[str, Raster | None] = {"elevation": self.dem}
         if confidence:
             self.companions["confidence"] = confidence
-        self._layers: dict[str, Raster] = {"elevation": raster}
+            self._rasters["confidence"] = self._open_chosen_confidence(confidence)
 
     @property
     def is_relative(self) -> bool:
         """Whether the heights have no datum."""
         return self.provenance is not None and self.provenance.is_relative
 
-    def _stand_in_wkt(self, pixel_size_m: float | None) -> str:
-        """A raster with no CRS is laid on the equator at its stated scale, so it is measured like any other."""
-        if pixel_size_m:
-            metres = pixel_size_m / float(np.hypot(self.transform[1], self.transform[4]))
-        elif self.provenance and self.provenance.metres_per_unit:
-            metres = self.provenance.metres_per_unit
-        else:
-            raise MarsDEMError(f"{self.path} has no CRS, so its scale is unknown: assign one, or pass --pixel-size.")
-        x, y = self.centre * metres
-        return wkt_of(f"+proj=eqc {MARS_SPHERE} +to_meter={metres} +x_0={x} +y_0={y}")
+    @property
+    def spacing_m(self) -> tuple[float, float]:
+        """The ground distance between columns, and between rows, at the middle."""
+        across_m, down_m = np.linalg.norm(self.metres_per_pixel(np.array(self.dem.box.centre)), axis=0)
+        return float(across_m), float(down_m)
 
-    def layer(self, name: str) -> Raster | None:
-        """The elevation or one of its companions, opened when first needed."""
-        if name in self.companions and name not in self._layers:
-            raster = Raster(self.companions[name])
-            if (raster.box, raster.transform) != (self._layers["elevation"].box, self.transform):
-                raise MarsDEMError(
-                    f"{raster.file_name} is not on the grid of {self.path}: use layers of one prediction."
-                )
-            self._layers[name] = raster
-        return self._layers.get(name)
+    def files(self) -> list[Path]:
+        """Every file that it reads, so that no output replaces one."""
+        return [*self.dem.files(), *map(Path, self.companions.values())]
 
     def to_map(self, pixels: np.ndarray) -> np.ndarray:
-        """Map coordinates (..., 2) of columns and rows (..., 2)."""
+        """Map coordinates (..., 2) of pixels."""
         return np.stack(apply_transform(self.transform, pixels[..., 0], pixels[..., 1]), -1)
 
     def to_pixels(self, points: np.ndarray) -> np.ndarray:
-        """Columns and rows (..., 2) of map coordinates (..., 2)."""
-        return np.stack(apply_transform(self._inverse, points[..., 0], points[..., 1]), -1)
+        """The pixels of map coordinates (..., 2)."""
+        return np.stack(self.dem.pixels_of(points[..., 0], points[..., 1]), -1)
 
-    def holds(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Which positions lie on the raster."""
+    def lonlat(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Planetocentric degrees east and north."""
+        return self.dem.lonlat(pixels[..., 0], pixels[..., 1])
+
+    def pixels_at(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+        """The pixels of planetocentric degrees east and north, in whichever range the longitudes run."""
+        return self.to_pixels(np.stack(self.crs.xy(lon, lat, near=self.centre), -1))
+
+    def holds(self, pixels: np.ndarray) -> np.ndarray:
+        """Which pixels lie on the raster."""
+        columns = pixels[..., 0]
+        rows = pixels[..., 1]
         return (columns >= 0) & (columns <= self.size[0]) & (rows >= 0) & (rows <= self.size[1])
 
     def position_m(self, pixels: np.ndarray) -> np.ndarray:
         """Planet-centred coordinates (..., 3)."""
-        return self.crs.position_m(*np.moveaxis(self.to_map(pixels), -1, 0))
+        points = self.to_map(pixels)
+        return self.crs.position_m(points[..., 0], points[..., 1])
 
     def metres_per_pixel(self, pixels: np.ndarray) -> np.ndarray:
         """Matrices (..., 2, 2) that turn a step in columns and rows into metres east and north."""
-        return self.crs.jacobian(*np.moveaxis(self.to_map(pixels), -1, 0)) @ np.reshape(self.transform, (2, 3))[:, 1:]
-
-    def whole(self) -> Window:
-        """The whole raster, reduced to a bounded size."""
-        return Window(self, np.array([0, 0, *self.size]), int(reduction(max(self.size))))
-
-    def windows(self, boxes: np.ndarray, step: int = 1) -> Iterator[tuple[np.ndarray, Window]]:
-        """Group boxes (left, top, right, bottom) so that neighbours share one read; those off the raster drop out."""
-        indices = np.flatnonzero(((boxes[:, 2:] >= 0) & (boxes[:, :2] <= self.size)).all(1))
-        if not indices.size:
-            return
-        boxes = np.clip(boxes[indices], 0, self.size * 2)
-        steps = np.maximum(reduction((boxes[:, 2:] - boxes[:, :2]).max(1)), step)
-        cells = ((boxes[:, :2] + boxes[:, 2:]) / (2 * GROUP_PX * steps[:, None])).astype(int)
-        keys = (steps << 40) + (cells[:, 1] << 20) + cells[:, 0]
-        order = np.argsort(keys, kind="stable")
-        for group in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-            box = np.concatenate([boxes[group, :2].min(0), boxes[group, 2:].max(0)])
-            yield indices[group], Window(self, box, int(steps[group[0]]))
-
-    def sample(self, names: Sequence[str], pixels: np.ndarray, step: int = 1) -> np.ndarray:
-        """The named layers at scattered positions (n, 2), one row a layer."""
-        values = np.full((len(names), len(pixels)), np.nan)
-        for indices, window in self.windows(np.hstack([pixels, pixels]), step):
-            values[:, indices] = [window.sample(name, *pixels[indices].T) for name in names]
-        return values
+        points = self.to_map(pixels)
+        return self.crs.jacobian(points[..., 0], points[..., 1]) @ step_matrix(self.transform)
 
     def outline(self) -> np.ndarray:
-        """Columns and rows of a closed ring around the raster."""
+        """The pixels (n, 2) of a closed ring around the raster."""
         corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]]) * self.size
-        return np.vstack([*np.linspace(corners[:-1], corners[1:], 16, endpoint=False, axis=1), corners[:1]])
+        sides = np.linspace(corners[:-1], corners[1:], OUTLINE_POINTS_A_SIDE, endpoint=False, axis=1)
+        return np.vstack([*sides, corners[:1]])
+
+    def excerpt(self, box: Box, reduction: int = 1) -> Excerpt:
+        """The layers around a box that touches the raster, with the margin of one cell that sampling needs."""
+        box = box.coarser(reduction).grown(1).finer(reduction) & self.dem.box
+        return Excerpt(box, reduction, partial(self._read, box, reduction))
+
+    def whole(self) -> Excerpt:
+        """The whole raster, reduced to a bounded size."""
+        return self.excerpt(self.dem.box, int(reduction_for(max(self.size))))
+
+    def excerpts(self, bounds: np.ndarray, least_reduction: int = 1) -> Iterator[tuple[np.ndarray, Excerpt]]:
+        """Group features so that neighbours share one read. Those off the raster drop out.
+
+        Args:
+            bounds: Each feature's left, top, right and bottom in pixels (n, 4).
+            least_reduction: A power of two. Large features are reduced further.
+
+        Yields:
+            Indices into ``bounds``, and the excerpt that holds those features.
+        """
+        indices = np.flatnonzero(((bounds[:, 2:] >= 0) & (bounds[:, :2] <= self.size)).all(1))
+        if not indices.size:
+            return
+        low = np.clip(bounds[indices, :2], 0, self.size)
+        high = np.clip(bounds[indices, 2:], 0, self.size)
+        reductions = np.maximum(reduction_for((high - low).max(1)), least_reduction)
+        squares = ((low + high) / (2 * GROUP_CELLS * reductions[:, None])).astype(int)
+        keys = np.column_stack([squares, reductions])
+        order = np.lexsort(keys.T)
+        group_starts = np.flatnonzero(np.diff(keys[order], axis=0).any(1)) + 1
+        for group in np.split(order, group_starts):
+            columns, rows = np.vstack([low[group], high[group]]).T
+            yield indices[group], self.excerpt(Box.around(columns, rows), int(reductions[group[0]]))
+
+    def sample(self, names: Sequence[str], pixels: np.ndarray, reduction: int = 1) -> np.ndarray:
+        """The named layers (layers, n) at scattered pixels (n, 2), NaN where there is no value."""
+        values = np.full((len(names), len(pixels)), np.nan)
+        for indices, excerpt in self.excerpts(np.hstack([pixels, pixels]), reduction):
+            values[:, indices] = [excerpt.sample(name, pixels[indices]) for name in names]
+        return values
 
     def valid_area_km2(self) -> float:
         """The true area that has heights."""
-        window = self.whole()
-        rows, columns = np.nonzero(np.isfinite(window["elevation"]))
+        excerpt = self.whole()
+        rows, columns = np.nonzero(np.isfinite(excerpt["elevation"]))
         if not rows.size:
             return 0.0
-        some = (np.stack([columns, rows], 1)[:: rows.size // 2000 + 1] + 0.5) * window.step
-        return float(
-            np.nanmean(np.abs(np.linalg.det(self.metres_per_pixel(some)))) * window.step.prod() * rows.size / 1e6
-        )
+        chosen = slice(None, None, rows.size // AREA_SAMPLES + 1)
+        pixels = (np.stack([columns[chosen], rows[chosen]], 1) + 0.5) * excerpt.cell_px
+        pixel_area_m2 = np.nanmean(np.abs(np.linalg.det(self.metres_per_pixel(pixels))))
+        return float(pixel_area_m2 * excerpt.cell_px.prod() * rows.size / 1e6)
+
+    def _read(self, box: Box, reduction: int, name: str) -> np.ndarray:
+        shape = box.coarser(reduction).shape
+        if raster := self._raster(name):
+            return raster.read_resized(box, shape)
+        if name in DERIVED_LAYERS:
+            return self._derive(box, reduction, name)
+        return np.full(shape, np.nan, np.float32)
+
+    def _derive(self, box: Box, reduction: int, name: str) -> np.ndarray:
+        """Slope or roughness from the heights, over the baseline that a prediction's own layers have."""
+        across_m, down_m = self.spacing_m
+        baseline_m = self.provenance.baseline_m if self.provenance else None
+        derivatives = Derivatives((reduction * across_m, reduction * down_m), baseline_m)
+        padded = box.coarser(reduction).grown(*derivatives.halo_px).finer(reduction) & self.dem.box
+        cells = padded.coarser(reduction)
+        elevation_m = self.dem.read_resized(padded, cells.shape)
+        if name == "roughness":
+            values = derivatives.roughness_m(elevation_m)
+        else:
+            rows = reduction * cells.centres()[1]
+            pixels = np.stack([np.full_like(rows, box.centre[0]), rows], 1)
+            cell_px = (padded.width / cells.width, padded.height / cells.height)
+            values = derivatives.slope_deg(elevation_m, self.metres_per_pixel(pixels) * cell_px)
+        return np.ascontiguousarray(values[box.coarser(reduction).within(cells)])
+
+    def _raster(self, name: str) -> Raster | None:
+        """A layer's file, opened when first needed. An elevation that was cropped has left its companions behind."""
+        if name in self.companions and name not in self._rasters:
+            raster = Raster(self.companions[name])
+            self._rasters[name] = raster if self._shares_grid(raster) else None
+        return self._rasters.get(name)
+
+    def _shares_grid(self, raster: Raster) -> bool:
+        return raster.box == self.dem.box and raster.transform == self.transform
+
+    def _open_chosen_confidence(self, path: str) -> Raster:
+        raster = Raster(path)
+        made = raster.provenance
+        if made and made.layer not in ("", "confidence"):
+            problem = f"holds {made.layer} values"
+        elif made and made.run and self.provenance and self.provenance.run not in ("", made.run):
+            problem = "comes from another run"
+        elif not self._shares_grid(raster):
+            problem = "is on another grid"
+        else:
+            return raster
+        raise MarsDEMError(f"{raster.file_name} {problem}: choose the confidence layer of {self.dem.file_name}.")
+
+    def _stand_in_wkt(self, pixel_size_m: float | None) -> str:
+        """A raster with no CRS is laid on the equator at its stated scale, so it is measured like any other."""
+        if pixel_size_m:
+            metres_per_unit = pixel_size_m / float(np.hypot(self.transform[1], self.transform[4]))
+        elif self.provenance and self.provenance.metres_per_unit:
+            metres_per_unit = self.provenance.metres_per_unit
+        else:
+            raise MarsDEMError(f"{self.path} has no CRS, so its scale is unknown: assign one, or pass --pixel-size.")
+        x_m, y_m = self.centre * metres_per_unit
+        return wkt_of(f"+proj=eqc {MARS_SPHERE} +to_meter={metres_per_unit} +x_0={x_m} +y_0={y_m}")

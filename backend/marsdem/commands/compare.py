@@ -1,4 +1,4 @@
-"""``marsdem compare``."""
+"""``marsdem compare``: score a prediction against a stereo DTM."""
 
 from __future__ import annotations
 
@@ -6,14 +6,17 @@ import argparse
 
 from osgeo import gdal
 
-from marsdem.analysis.compare import compare
-from marsdem.analysis.compare.report import SURFACES
+from marsdem.analysis.compare import Comparison, compare
+from marsdem.analysis.compare.scores import scored_surfaces
+from marsdem.events import ignore
 from marsdem.options import DECLARATIONS, Options
 
-GDAL_CACHE_BYTES = 128 << 20  # By default it grows to a twentieth of all memory.
+#: By default it grows to a twentieth of all memory.
+GDAL_CACHE_BYTES = 128 * 2**20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument("prediction", metavar="PREDICTION", help="a predicted elevation raster")
     parser.add_argument("truth", metavar="TRUTH", help="a stereo DTM in any Mars CRS")
     parser.add_argument("-o", "--output", required=True, metavar="DIR", help="receives the difference and the report")
@@ -28,10 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    def emit(event: str, **details: object) -> None:
-        if arguments.json:
-            arguments.on_event({"event": event, **details})
-
+    """Compare, and report the scores."""
+    on_event = arguments.on_event if arguments.json else ignore
     gdal.SetCacheMax(GDAL_CACHE_BYTES)
     result = compare(
         arguments.prediction,
@@ -40,12 +41,23 @@ def run(arguments: argparse.Namespace) -> None:
         reference=arguments.reference,
         pixel_size_m=Options(pixel_size=arguments.pixel_size).pixel_size,
         overwrite=arguments.overwrite,
-        on_progress=lambda fraction: emit("progress", fraction=round(fraction, 4)),
+        on_progress=lambda fraction: on_event({"event": "progress", "fraction": round(fraction, 4)}),
     )
-    scores = result.scores
-    emit("done", scores=scores, difference=str(result.difference.absolute()), report=str(result.report.absolute()))
+    on_event(
+        {
+            "event": "done",
+            "scores": result.scores,
+            "difference": str(result.difference.absolute()),
+            "report": str(result.report.absolute()),
+        }
+    )
     if not arguments.json:
-        for prefix, (title, _) in SURFACES.items():
-            if f"{prefix}cells" in scores:
-                print(f"{title}: RMSE {scores[f'{prefix}rmse_m']:.2f} m, MAE {scores[f'{prefix}mae_m']:.2f} m")
-        print(*scores["notes"], result.difference, result.report, sep="\n")
+        _print_summary(result)
+
+
+def _print_summary(result: Comparison) -> None:
+    for surface in scored_surfaces(result.scores):
+        rmse_m = result.scores[f"{surface.prefix}rmse_m"]
+        mae_m = result.scores[f"{surface.prefix}mae_m"]
+        print(f"{surface.title}: RMSE {rmse_m:.2f} m, MAE {mae_m:.2f} m")
+    print(*result.scores["notes"], result.difference, result.report, sep="\n")

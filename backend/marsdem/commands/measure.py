@@ -7,14 +7,20 @@ import math
 import sys
 from pathlib import Path
 
-from marsdem.analysis.measurements import as_rows, coverage_note, free_names, measure
-from marsdem.analysis.shapes import take_y_as_rows, to_shapes
-from marsdem.analysis.tables.diameters import METRES, diameter_field, parse_diameters
-from marsdem.analysis.tables.text import write_csv, write_diam
-from marsdem.analysis.tables.vectors import read_features, write_geopackage
+from marsdem.analysis.craters.count_files import is_count_file
+from marsdem.analysis.tables.coordinates import ChosenColumns
+from marsdem.analysis.tables.copies import write_copy
+from marsdem.analysis.tables.diameters import METRES
+from marsdem.analysis.tables.text import write_csv
+from marsdem.analysis.tables.vectors import files_of, read_features
 from marsdem.analysis.terrain import Terrain
+from marsdem.analysis.workflow import AsCraters, Measured, measure_features
 from marsdem.errors import MarsDEMError
+from marsdem.events import ignore
 from marsdem.files import check_replaceable
+
+#: Progress is reported in steps of this share, however many features there are.
+PROGRESS_STEP = 0.01
 
 
 def positive(text: str) -> float:
@@ -28,47 +34,63 @@ def configure(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     add = parser.add_argument
     add("elevation", metavar="ELEVATION", help="a predicted elevation layer, or any Mars DEM")
-    add("features", metavar="FEATURES", help="a vector file, or a CSV table with x and y or lon and lat columns")
-    add("-o", "--output", required=True, type=Path, metavar="OUT", help="a .gpkg, .csv or Craterstats .diam file")
+    add("features", metavar="FEATURES", help="a vector file, a table with coordinates, or a .diam or .scc count")
+    add("-o", "--output", required=True, type=Path, metavar="OUT", help="a .gpkg, .csv, .diam or .scc file")
     add("--layer", metavar="NAME", help="the layer to measure, where the file has several")
+    add("--output-layer", metavar="NAME", help="the layer to write in a .gpkg file; by default named as the input's")
+    add("--lon-field", metavar="NAME", help="a table's column of longitudes, where its name does not tell")
+    add("--lat-field", metavar="NAME", help="its column of latitudes")
+    add("--x-field", metavar="NAME", help="or its column of x, in the DEM's coordinates")
+    add("--y-field", metavar="NAME", help="and of y")
     add("--craters", action="store_true", help="take polygons as crater rims, and points as crater centres")
     add("--diameter-field", metavar="NAME", help="the field with the diameter of craters given as points")
     add("--diameter-unit", choices=METRES, help="its unit, unless its name ends in _m or _km")
-    add("--area-km2", type=positive, metavar="KM2", help="a .diam file's counting area; by default the DEM's")
+    add("--area-km2", type=positive, metavar="KM2", help="a count's area; by default the DEM's")
     add("--confidence", metavar="FILE", help="the confidence layer, if it is not beside the elevation")
     add("--pixel-size", type=positive, metavar="M", help="the ground size of a pixel, for a DEM with no CRS")
-    add("--overwrite", action="store_true", help="replace the output if it exists")
-    add("--json", action="store_true", help="print the result as a JSON event")
+    add("--overwrite", action="store_true", help="replace the output if it exists; in a .gpkg file, only that layer")
+    add("--json", action="store_true", help="report progress and the result as JSON events")
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Measure the features and write the output."""
-    output, suffix = arguments.output, arguments.output.suffix.lower()
-    if suffix not in (".gpkg", ".csv", ".diam"):
-        raise MarsDEMError(f"{output} is not a format that can be written: end its name in .gpkg, .csv or .diam.")
-    check_replaceable([output], arguments.overwrite, [arguments.elevation, arguments.features])
+    output = arguments.output
+    if output.suffix.lower() not in (".gpkg", ".csv") and not is_count_file(output):
+        raise MarsDEMError(f"{output} is not a format that can be written: end its name in .gpkg, .csv, .diam or .scc.")
+    columns = ChosenColumns(arguments.lon_field, arguments.lat_field, arguments.x_field, arguments.y_field)
     terrain = Terrain(arguments.elevation, arguments.confidence, arguments.pixel_size)
-    source = read_features(arguments.features, terrain, arguments.layer)
-    shapes = take_y_as_rows(terrain, to_shapes(terrain, source.geometries, source.wkt))
-    as_craters, field, diameters_m = arguments.craters or suffix == ".diam", None, None
-    if as_craters and any(shape and shape.kind == "point" for shape in shapes):
-        field, metres = diameter_field(source.names, arguments.diameter_field, arguments.diameter_unit)
-        diameters_m = parse_diameters((feature.GetField(field) for feature in source.features), field, metres)
-    columns = measure(terrain, shapes, as_craters, diameters_m)
-    count, notes = len(shapes), [note for note in [coverage_note(columns)] if note]
-    if suffix == ".diam":
-        count = write_diam(output, terrain, columns, arguments.area_km2)
+    features = read_features(arguments.features, arguments.layer, columns)
+    inputs = [*terrain.files(), *files_of(arguments.features), *(features.origin.files if features.origin else ())]
+    check_replaceable([output], arguments.overwrite, inputs)
+    craters = None
+    if arguments.craters or is_count_file(output) or features.count:
+        craters = AsCraters(arguments.diameter_field, arguments.diameter_unit)
+    on_event = arguments.on_event if arguments.json else ignore
+    reported = 0.0
+
+    def report_progress(fraction: float) -> None:
+        nonlocal reported
+        if fraction >= reported + PROGRESS_STEP:
+            reported = fraction
+            on_event({"event": "progress", "fraction": round(fraction, 4)})
+
+    measured = measure_features(terrain, features, craters, report_progress)
+    measured.check_may_replace(output)
+    count = _write(measured, arguments)
+    on_event({"event": "done", "path": str(output), "features": count, "notes": measured.notes})
+    if not arguments.json:
+        print(*measured.notes, f"Measured {count:,} features: {output}", sep="\n", file=sys.stderr)
+
+
+def _write(measured: Measured, arguments: argparse.Namespace) -> int:
+    """Return how many features the output holds."""
+    output = arguments.output
+    features = measured.features
+    if is_count_file(output):
+        return measured.write_count(output, arguments.area_km2)
+    if output.suffix.lower() == ".gpkg":
+        write_copy(output, arguments.output_layer or features.name, features, measured.names, measured.rows)
     else:
-        if field == "diameter_m" and arguments.diameter_unit != "km":
-            del columns[field]
-        names, rows = free_names(columns, source.names), as_rows(columns)
-        notes += [f"The layer has its own {old}, so ours is {new}." for old, new in zip(columns, names) if old != new]
-        if suffix == ".gpkg":
-            write_geopackage(output, source, names, rows)
-        else:
-            own = ([feature.GetField(index) for index in range(len(source.names))] for feature in source.features)
-            write_csv(output, [*source.names, *names], ([*old, *new] for old, new in zip(own, rows)))
-    if arguments.json:
-        arguments.on_event({"event": "done", "path": str(output), "features": count, "notes": notes})
-    else:
-        print(*notes, f"Measured {count:,} features: {output}", sep="\n", file=sys.stderr)
+        rows = ([*own, *added] for own, added in zip(features.rows, measured.rows))
+        write_csv(output, [*features.fields, *measured.names], rows)
+    return len(measured.rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 
 import cv2
@@ -11,79 +12,112 @@ from marsdem.geo.box import Box
 
 #: A Laplacian pyramid's finest band responds most to waves of about this many cells, and each next to twice that.
 FIRST_WAVELENGTH_CELLS = 4
+#: Halving a map and doubling it again reaches this far.
+PYRAMID_REACH_CELLS = 4
+#: Beside an edge or a hole the smoothing is lopsided, and a plain tilt would pass for short waves. So a cell's weight
+#: is the share of data around it, squared this many times.
+TRUST_SQUARINGS = 4
+#: Keeps cells with no data from dividing by zero.
+LEAST_WEIGHT = 1e-6
 
 
 class Errors:
     """Short wavelengths are measured in each tile, and long ones on a reduced copy of the whole error map.
 
+    Maps that are halved have two channels, error times weight and weight, so that holes do not spread.
+
     Args:
         whole: The whole grid.
         levels: How often that copy is halved. Tiles' corners are multiples of ``2 ** levels``.
+
+    Attributes:
+        halo: The cells that each tile needs around it.
     """
 
     def __init__(self, whole: Box, levels: int) -> None:
-        self.levels = levels
-        self.halo = 4 << levels
-        self._cells = self._total = self._absolute = self._squared = self._slope_cells = self._slope = 0.0
-        self._bands: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(2))
-        self._reduced_box = whole.coarser(1 << levels)
+        self._levels = levels
+        self._reduction = 2**levels
+        self.halo = PYRAMID_REACH_CELLS * self._reduction
+        self._cells = 0
+        self._sum_m = 0.0
+        self._absolute_sum_m = 0.0
+        self._square_sum_m2 = 0.0
+        self._slope_cells = 0
+        self._slope_sum_deg = 0.0
+        self._band_squares: dict[int, float] = defaultdict(float)
+        self._band_weights: dict[int, float] = defaultdict(float)
+        self._reduced_box = whole.coarser(self._reduction)
         self._reduced = np.zeros((*self._reduced_box.shape, 2), np.float32)
 
-    def add(self, tile: Box, error: np.ndarray, slope_error: np.ndarray) -> None:
-        """Take in a tile's errors, given with ``halo`` cells around it."""
-        core = np.s_[self.halo : -self.halo, self.halo : -self.halo]
-        known = np.isfinite(error)
-        values = error[core][known[core]].astype(np.float64)
-        self._cells += values.size
-        self._total += values.sum()
-        self._absolute += np.abs(values).sum()
-        self._squared += np.square(values).sum()
-        slopes = slope_error[core][known[core] & np.isfinite(slope_error[core])]
-        self._slope_cells += slopes.size
-        self._slope += np.abs(slopes).sum(dtype=np.float64)
-        weighted = np.dstack([np.where(known, error, 0), known]).astype(np.float32)
-        for level in range(self.levels):
-            weighted = self._halve(weighted, level, self.halo >> level)
-        margin = self.halo >> self.levels
-        self._reduced[tile.coarser(1 << self.levels).within(self._reduced_box)] = weighted[
-            margin:-margin, margin:-margin
-        ]
+    def add(self, tile: Box, error_m: np.ndarray, slope_error_deg: np.ndarray) -> None:
+        """Take in a tile's errors (rows, columns), given with ``halo`` cells around it and NaN for nodata."""
+        is_known = np.isfinite(error_m)
+        core = _inner(self.halo)
+        errors_m = error_m[core][is_known[core]].astype(float)
+        self._cells += errors_m.size
+        self._sum_m += float(errors_m.sum())
+        self._absolute_sum_m += float(np.abs(errors_m).sum())
+        self._square_sum_m2 += float(np.square(errors_m).sum())
+
+        slope_errors_deg = slope_error_deg[core][is_known[core] & np.isfinite(slope_error_deg[core])]
+        self._slope_cells += slope_errors_deg.size
+        self._slope_sum_deg += float(np.abs(slope_errors_deg).sum(dtype=float))
+
+        weighted = np.dstack([np.where(is_known, error_m, 0), is_known]).astype(np.float32)
+        for level in range(self._levels):
+            weighted = self._halve(weighted, level, margin=self.halo // 2**level)
+        place = tile.coarser(self._reduction).within(self._reduced_box)
+        self._reduced[place] = weighted[_inner(PYRAMID_REACH_CELLS)]
 
     def scores(self) -> dict[str, float | None]:
         """Empty if no cell had a value. The relative RMSE is what is left once the bias is removed."""
         if not self._cells:
             return {}
-        bias, mean_square = float(self._total / self._cells), float(self._squared / self._cells)
+        bias_m = self._sum_m / self._cells
+        mean_square_m2 = self._square_sum_m2 / self._cells
         return {
-            "cells": int(self._cells),
-            "bias_m": bias,
-            "rmse_m": mean_square**0.5,
-            "mae_m": float(self._absolute / self._cells),
-            "relative_rmse_m": max(mean_square - bias**2, 0) ** 0.5,
-            "slope_mae_deg": float(self._slope / self._slope_cells) if self._slope_cells else None,
+            "cells": self._cells,
+            "bias_m": bias_m,
+            "rmse_m": math.sqrt(mean_square_m2),
+            "mae_m": self._absolute_sum_m / self._cells,
+            "relative_rmse_m": math.sqrt(max(mean_square_m2 - bias_m**2, 0)),
+            "slope_mae_deg": self._slope_sum_deg / self._slope_cells if self._slope_cells else None,
         }
 
     def by_wavelength(self) -> dict[int, float]:
         """The RMS error in each octave band, by its wavelength in cells. Call it once, after the last tile."""
-        weighted, level = self._reduced, self.levels
-        while FIRST_WAVELENGTH_CELLS << level <= min(self._reduced.shape[:2]) << self.levels:
-            weighted = self._halve(np.pad(weighted, ((4, 4), (4, 4), (0, 0))), level, 1)
+        shorter_side = min(self._reduced_box.shape) * self._reduction
+        padding = [(PYRAMID_REACH_CELLS, PYRAMID_REACH_CELLS)] * 2 + [(0, 0)]
+        weighted = self._reduced
+        level = self._levels
+        while _wavelength_cells(level) <= shorter_side:
+            weighted = self._halve(np.pad(weighted, padding), level, margin=1)
             level += 1
         return {
-            FIRST_WAVELENGTH_CELLS << level: float(np.sqrt(squares / weight))
-            for level, (squares, weight) in sorted(self._bands.items())
+            _wavelength_cells(level): math.sqrt(self._band_squares[level] / weight)
+            for level, weight in sorted(self._band_weights.items())
             if weight > 0
         }
 
     def _halve(self, weighted: np.ndarray, level: int, margin: int) -> np.ndarray:
-        """Record the band that halving removes from (error x weight, weight) maps."""
+        """Return the map at half its size, and record the band of wavelengths that this removes."""
         half = cv2.pyrDown(weighted)
-        core = np.s_[margin:-margin, margin:-margin]
-        (sums, weights), (smooth_sums, cover) = (
-            cv2.split(maps[core]) for maps in (weighted, cv2.pyrUp(half, dstsize=weighted.shape[1::-1]))
-        )
-        band = sums / np.maximum(weights, 1e-6) - smooth_sums / np.maximum(cover, 1e-6)
-        # Beside an edge or a hole the smoothing is lopsided, and a plain tilt would pass for short waves.
-        trust = weights * np.square(np.square(np.square(np.square(cover, dtype=np.float64))))
-        self._bands[level] += (trust * band * band).sum(), trust.sum()
+        smooth = cv2.pyrUp(half, dstsize=(weighted.shape[1], weighted.shape[0]))
+        sums, weights = cv2.split(weighted[_inner(margin)])
+        smooth_sums, cover = cv2.split(smooth[_inner(margin)])
+        band_m = sums / np.maximum(weights, LEAST_WEIGHT) - smooth_sums / np.maximum(cover, LEAST_WEIGHT)
+        trust = cover.astype(float)
+        for _ in range(TRUST_SQUARINGS):  # Several times faster than a power.
+            trust *= trust
+        trust *= weights
+        self._band_squares[level] += float((trust * band_m * band_m).sum())
+        self._band_weights[level] += float(trust.sum())
         return half
+
+
+def _wavelength_cells(level: int) -> int:
+    return FIRST_WAVELENGTH_CELLS * 2**level
+
+
+def _inner(margin: int) -> tuple[slice, slice]:
+    return slice(margin, -margin), slice(margin, -margin)

@@ -1,148 +1,176 @@
-"""The ground that a prediction and a DTM share, as cells of the coarser one's size on the prediction's grid."""
+"""The ground that a prediction and a DTM share, as cells of the coarser one's size on the prediction's grid.
+
+GDAL's warper is no use here. It places a raster by its CRS alone, so it misplaces west-positive and planetographic
+cubes, and it takes undeclared fills for heights.
+"""
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable
-from dataclasses import astuple
-from itertools import product
+from functools import partial
 
 import numpy as np
 
 from marsdem.analysis.terrain import Terrain
-from marsdem.analysis.window import Window
 from marsdem.errors import MarsDEMError
+from marsdem.geo.affine import Transform, scaled, starting_at
 from marsdem.geo.box import Box
 from marsdem.reference.patch import ReferencePatch
 
-OUTLINE_POINTS = 1024
+OUTLINE_POINTS_A_SIDE = 1024
+#: Projecting is costly, so it is done on a lattice of this spacing and interpolated.
 LATTICE_CELLS = 32
+#: Unless the lattice's steps change by more than this, in the other raster's pixels.
+LARGEST_BEND_PX = 0.1
+#: Where a cell that is off the other raster's map is put.
+OFF_MAP_PX = -1e6
+#: This many points a side show how far a tile reaches on the reference.
+FOOTPRINT_POINTS = 9
+#: A finer DTM is sampled up to this many times along each side of a cell.
 MAX_SUPERSAMPLING = 4
+#: The side of the largest piece of a raster that is held at once.
 MAX_READ_PX = 4096
 MAX_CELLS = 4_000_000_000
+#: From pixels (..., 2) of the prediction to those of another raster.
+PixelMapping = Callable[[np.ndarray], np.ndarray]
 
 
 class SharedGrid:
-    """Reads both rasters as cell means, NaN where they have no data.
+    """Reads both rasters as cell means (rows, columns), NaN where they have no data.
 
     Attributes:
         step: The prediction's pixels along one side of a cell.
-        corner: The prediction's column and row at the grid's top left.
         box: All the cells.
         cell_m: The side of a square of one cell's true area.
+        transform: From the cells' columns and rows to the prediction's map coordinates.
     """
 
     def __init__(self, prediction: Terrain, truth: Terrain) -> None:
-        if bool(prediction.wkt) != bool(truth.wkt) or not (prediction.wkt or prediction.size == truth.size):
-            raise MarsDEMError(
-                f"{truth.path if prediction.wkt else prediction.path} has no CRS, so the two rasters cannot be lined "
-                "up: assign its Mars CRS, or compare two rasters of the same size that have none."
-            )
-        self.prediction, self.truth = prediction, truth
-        low, high = self._overlap()
-        middle = (low + high) / 2
+        _check_can_line_up(prediction, truth)
+        self.prediction = prediction
+        self.truth = truth
+        self._to_truth = partial(_same_ground, prediction, truth)
+        self._overlap = _overlap(prediction, truth)
+        middle = np.array(self._overlap.centre)
         pixel_m = _pixel_m(prediction, middle)
-        truth_pixel_m = _pixel_m(truth, self._across(prediction, truth, middle)) if truth.wkt else pixel_m
-        self.step = int(np.clip(round(truth_pixel_m / pixel_m), 1, (high - low).min()))
-        self.corner, self.box = low, Box(0, 0, *((high - low) // self.step).tolist())
+        truth_pixel_m = _pixel_m(truth, self._to_truth(middle)) if truth.wkt else pixel_m
+        self.step = int(np.clip(round(truth_pixel_m / pixel_m), 1, min(self._overlap.shape)))
+        self.box = Box(0, 0, self._overlap.width // self.step, self._overlap.height // self.step)
         if self.box.area > MAX_CELLS:
             raise MarsDEMError(f"The two rasters share over {MAX_CELLS:,} pixels: crop {truth.path} to the site.")
         self.cell_m = self.step * pixel_m
-        self._truth_px_per_cell = self.cell_m / truth_pixel_m
-
-    @property
-    def transform(self) -> tuple[float, ...]:
-        """The grid's geotransform, in the prediction's CRS."""
-        (x, y), (_, xc, xr, _, yc, yr) = (
-            self.prediction.to_map(self.corner),
-            np.multiply(self.prediction.transform, self.step),
-        )
-        return x, xc, xr, y, yc, yr
+        self._truth_px_a_cell = self.cell_m / truth_pixel_m
+        from_corner = starting_at(prediction.transform, self._overlap.left, self._overlap.top)
+        self.transform: Transform = scaled(from_corner, self.step, self.step)
 
     def metres_per_cell(self, box: Box) -> np.ndarray:
-        """For each row of a box, the matrix from a step in columns and rows to metres east and north."""
-        cells = np.stack(np.broadcast_arrays(box.centre[0], box.centres()[1]), -1)
-        return self.step * self.prediction.metres_per_pixel(self._pixels(cells))
+        """For each row of a box, the matrix (rows, 2, 2) from a step in columns and rows to metres east and north."""
+        rows = box.centres()[1]
+        return self.step * self.prediction.metres_per_pixel(self._pixels(np.full_like(rows, box.centre[0]), rows))
 
     def predicted(self, box: Box) -> np.ndarray:
-        pixels = box.finer(self.step).moved(*self.corner.tolist())
-        window = Window(self.prediction, np.array(astuple(pixels)), 1)
-        heights = window["elevation"][pixels.within(Box(*window.corner, *(window.corner + window.size)))]
-        return heights.reshape(box.height, self.step, box.width, self.step).mean((1, 3), np.float64)
+        """A cell with any pixel missing has no mean, which would be that of other ground than the DTM's."""
+        heights_m = self.prediction.dem.read(box.finer(self.step).moved(self._overlap.left, self._overlap.top))
+        return heights_m.reshape(box.height, self.step, box.width, self.step).mean((1, 3), float)
 
     def true(self, box: Box) -> np.ndarray:
         """A finer DTM is sampled several times in each cell."""
-        grid = self._mapped(box.grown(1), lambda pixels: self._across(self.prediction, self.truth, pixels))
+        positions = self._at_centres(box.grown(1), self._to_truth)
         # The median ignores the one step across which longitudes may wrap.
-        along_column, along_row = (np.median(np.diff(line, axis=0), 0) for line in (grid[0], grid[:, 0]))
-        centres = grid[1:-1, 1:-1].reshape(-1, 2)
-        columns, rows = (positions[self.truth.holds(*centres.T)] for positions in centres.T)
-        if not columns.size:
-            return np.full(box.shape, np.nan)
-        needed = Box.around(columns, rows).grown(int(np.ceil(self._truth_px_per_cell)))
-        window = Window(self.truth, np.array(astuple(needed)), 1) if max(needed.shape) <= MAX_READ_PX else None
-        count = int(np.clip(round(self._truth_px_per_cell), 1, MAX_SUPERSAMPLING))
-        total = np.zeros(box.area)
-        for across, down in product((np.arange(count) + 0.5) / count - 0.5, repeat=2):
-            points = centres + (across * along_column + down * along_row)
-            total += window.sample("elevation", *points.T) if window else self.truth.sample(["elevation"], points)[0]
-        return total.reshape(box.shape) / count**2
+        column_step = np.median(np.diff(positions[0], axis=0), 0)
+        row_step = np.median(np.diff(positions[:, 0], axis=0), 0)
+        centres = positions[1:-1, 1:-1].reshape(-1, 2)
+        sample = self._truth_sampler(centres)
+        count = int(np.clip(round(self._truth_px_a_cell), 1, MAX_SUPERSAMPLING))
+        offsets = (np.arange(count) + 0.5) / count - 0.5
+        total_m = np.zeros(box.area)
+        for across, down in itertools.product(offsets, repeat=2):
+            total_m += sample(centres + (across * column_step + down * row_step))
+        return total_m.reshape(box.shape) / count**2
 
     def reference(self, box: Box, name: str) -> np.ndarray:
         """The smoothest surface through a coarse DEM's cells: the best that it gives without the image."""
-        if not self.prediction.wkt:
-            raise MarsDEMError(f"{self.prediction.path} has no CRS, so no reference can be placed on it: assign one.")
-        patch = ReferencePatch(name, *_lonlat(self.prediction, self._pixels(np.stack(box.lattice(9), -1))))
-        cells = self._mapped(box, lambda pixels: np.moveaxis(patch.cells(*_lonlat(self.prediction, pixels)), 0, -1))
-        cells = np.ascontiguousarray(np.moveaxis(cells, -1, 0))
-        return np.where(patch.is_known(cells), patch.heights_m(cells), np.nan)
+        prediction = self.prediction
+        if not prediction.wkt:
+            raise MarsDEMError(
+                f"{prediction.dem.file_name} has no CRS, so no reference can be placed on it: assign one."
+            )
+        patch = ReferencePatch(name, *prediction.lonlat(self._pixels(*box.lattice(FOOTPRINT_POINTS))))
+        positions = self._at_centres(box, lambda pixels: np.moveaxis(patch.cells(*prediction.lonlat(pixels)), 0, -1))
+        return patch.known_heights_m(np.ascontiguousarray(np.moveaxis(positions, -1, 0)))
 
-    def _pixels(self, cells: np.ndarray) -> np.ndarray:
-        return self.corner + self.step * cells
+    def _truth_sampler(self, centres: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """Gives the DTM's heights at its pixels (n, 2) near these: from one read, unless they are too far apart."""
+        is_held = self.truth.holds(centres)
+        if is_held.any():
+            needed = Box.around(centres[:, 0][is_held], centres[:, 1][is_held]).grown(math.ceil(self._truth_px_a_cell))
+            if max(needed.shape) <= MAX_READ_PX:
+                return partial(self.truth.excerpt(needed).sample, "elevation")
+        return lambda pixels: self.truth.sample(["elevation"], pixels)[0]
 
-    def _mapped(self, box: Box, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """A costly function from the prediction's pixels to another raster's, at every cell's centre."""
+    def _pixels(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The prediction's pixels (..., 2) at positions among the cells."""
+        return np.stack([self._overlap.left + self.step * columns, self._overlap.top + self.step * rows], -1)
 
-        def exact(columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            return function(self._pixels(np.stack(np.meshgrid(box.left + columns + 0.5, box.top + rows + 0.5), -1)))
+    def _at_centres(self, box: Box, mapping: PixelMapping) -> np.ndarray:
+        """A mapping's result (rows, columns, 2) at the centre of every cell in a box."""
+        columns, rows = box.centres()
+        # Two more nodes than reach the last cell, so that even the smallest box shows a bend.
+        node_columns = columns[0] + LATTICE_CELLS * np.arange(box.width // LATTICE_CELLS + 3)
+        node_rows = rows[0] + LATTICE_CELLS * np.arange(box.height // LATTICE_CELLS + 3)
+        nodes = mapping(self._pixels(*np.meshgrid(node_columns, node_rows)))
+        if all(np.abs(np.diff(nodes, 2, axis)).max() < LARGEST_BEND_PX for axis in (0, 1)):
+            return _between_nodes(_between_nodes(nodes, box.width, axis=1), box.height, axis=0)
+        # Longitudes wrap here, or the projection bends sharply.
+        return np.nan_to_num(mapping(self._pixels(*np.meshgrid(columns, rows))), nan=OFF_MAP_PX)
 
-        sides = box.width, box.height
-        lattice = exact(*(LATTICE_CELLS * np.arange(side // LATTICE_CELLS + 3) for side in sides))
-        if not all(np.abs(np.diff(lattice, 2, axis)).max() < 0.1 for axis in (0, 1)):
-            # Longitudes wrap here, or the projection bends sharply.
-            return np.nan_to_num(exact(*map(np.arange, sides)), nan=-1e6)
-        for axis, side in zip((1, 0), sides):
-            node, rest = np.divmod(np.arange(side), LATTICE_CELLS)
-            share = np.expand_dims(rest / LATTICE_CELLS, (1 - axis, 2))
-            lattice = lattice.take(node, axis) + share * np.diff(lattice, axis=axis).take(node, axis)
-        return lattice
 
-    def _overlap(self) -> tuple[np.ndarray, np.ndarray]:
-        """Shared ground is bounded by parts of the two outlines. Returns its corners in the prediction's pixels."""
-        prediction, truth = self.prediction, self.truth
-        along = np.linspace(0, 1, OUTLINE_POINTS)
-        ring = np.vstack([np.column_stack([along, np.full_like(along, side)]) for side in (0, 1)])
-        ring = np.vstack([ring, ring[:, ::-1]])
-        own, other = (0.5 + ring * np.subtract(terrain.size, 1) for terrain in (prediction, truth))
-        other = self._across(truth, prediction, other)
-        points = np.vstack(
-            [own[truth.holds(*self._across(prediction, truth, own).T)], other[prediction.holds(*other.T)]]
+def _between_nodes(nodes: np.ndarray, count: int, axis: int) -> np.ndarray:
+    """Interpolate a lattice (rows, columns, 2) to ``count`` cells along one axis."""
+    before, past = np.divmod(np.arange(count), LATTICE_CELLS)
+    fraction = np.expand_dims(past / LATTICE_CELLS, (1 - axis, 2))
+    return nodes.take(before, axis) + fraction * np.diff(nodes, axis=axis).take(before, axis)
+
+
+def _check_can_line_up(prediction: Terrain, truth: Terrain) -> None:
+    are_both_placed = prediction.wkt and truth.wkt
+    are_twin_pictures = not prediction.wkt and not truth.wkt and prediction.size == truth.size
+    if not are_both_placed and not are_twin_pictures:
+        unplaced = truth if prediction.wkt else prediction
+        raise MarsDEMError(
+            f"{unplaced.path} has no CRS, so the two rasters cannot be lined up: assign its Mars CRS, or compare two "
+            "rasters of the same size that have none."
         )
-        if not len(points):
-            raise MarsDEMError(f"{truth.path} does not overlap {prediction.path}: choose a DTM of the same ground.")
-        spacing = np.array(prediction.size) // OUTLINE_POINTS
-        low = np.clip(np.floor(points.min(0)) - spacing, 0, np.subtract(prediction.size, 1))
-        return low.astype(int), np.clip(np.ceil(points.max(0)) + spacing, low + 1, prediction.size).astype(int)
 
-    @staticmethod
-    def _across(source: Terrain, target: Terrain, pixels: np.ndarray) -> np.ndarray:
-        if not source.wkt:
-            return pixels
-        return target.to_pixels(np.stack(target.crs.xy(*_lonlat(source, pixels), near=target.centre), -1))
+
+def _overlap(prediction: Terrain, truth: Terrain) -> Box:
+    """The prediction's pixels around the shared ground, which is bounded by parts of the two outlines."""
+    own = _edge_pixels(prediction)
+    own = own[truth.holds(_same_ground(prediction, truth, own))]
+    other = _same_ground(truth, prediction, _edge_pixels(truth))
+    other = other[prediction.holds(other)]
+    columns, rows = np.vstack([own, other]).T
+    if not columns.size:
+        raise MarsDEMError(f"{truth.path} does not overlap {prediction.path}: choose a DTM of the same ground.")
+    width, height = prediction.size
+    box = Box.around(columns, rows).grown(width // OUTLINE_POINTS_A_SIDE, height // OUTLINE_POINTS_A_SIDE)
+    return (box if min(box.shape) else box.grown(1)) & prediction.dem.box
+
+
+def _edge_pixels(terrain: Terrain) -> np.ndarray:
+    """Points (n, 2) along the centres of a raster's outermost pixels."""
+    along = np.linspace(0, 1, OUTLINE_POINTS_A_SIDE)
+    top_and_bottom = np.vstack([np.column_stack([along, np.full_like(along, side)]) for side in (0, 1)])
+    unit_square = np.vstack([top_and_bottom, top_and_bottom[:, ::-1]])
+    return 0.5 + unit_square * np.subtract(terrain.size, 1)
+
+
+def _same_ground(source: Terrain, target: Terrain, pixels: np.ndarray) -> np.ndarray:
+    return target.pixels_at(*source.lonlat(pixels)) if source.wkt else pixels
 
 
 def _pixel_m(terrain: Terrain, pixel: np.ndarray) -> float:
-    return float(np.sqrt(abs(np.linalg.det(terrain.metres_per_pixel(pixel)))))
-
-
-def _lonlat(terrain: Terrain, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return terrain.crs.lonlat(*np.moveaxis(terrain.to_map(pixels), -1, 0))
+    """The side of a square of a pixel's true area."""
+    return math.sqrt(abs(np.linalg.det(terrain.metres_per_pixel(pixel))))

@@ -1,1 +1,25 @@
-"""The measurements of each kind of feature."""
+"""The measurements of each kind of feature, one module a kind.
+
+To add a measurement, name it in its module's ``FIELDS`` and yield it from that module's ``measure_`` function. The
+command, the Processing algorithm and the annotations all take their fields from there. A name ends in its unit, which
+sets its rounding.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from numpy.typing import ArrayLike
+
+
+class Found(NamedTuple):
+    """Some of the values of some features. A field that is never yielded for a feature stays empty.
+
+    Attributes:
+        indices: One index or several, among the shapes that were given.
+        values: By field, one value for each index.
+    """
+
+    indices: ArrayLike
+    values: Mapping[str, ArrayLike]

@@ -1,19 +1,20 @@
-"""Crater morphometry, many craters at a time.
-
-A circle on the ground is an ellipse on the grid, so a crater is a centre and a matrix that maps the unit disc onto
-it. All craters then share one pattern of samples.
-"""
+"""Crater morphometry, many craters at a time: they share one pattern of samples, which each rim stretches to fit."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
-from marsdem.analysis.shapes import Shape
+from marsdem.analysis.excerpt import Excerpt
+from marsdem.analysis.geometry import Shape
+from marsdem.analysis.morphometry import Found
+from marsdem.analysis.morphometry.depth import above_plane, crater_depth_m, rim_plane, row_percentile
+from marsdem.analysis.morphometry.rims import Rims, fit_rims
 from marsdem.analysis.terrain import Terrain
-from marsdem.analysis.window import Window
+from marsdem.geo.box import divide_up
 
 FIELDS = (
     "diameter_m",
@@ -21,114 +22,108 @@ FIELDS = (
     "depth_diameter",
     "rim_height_m",
     "volume_m3",
+    "is_bowl",
     "lon_deg",
     "lat_deg",
     "confidence",
     "valid_share",
 )
-# Breton et al. (2019), MethodsX 6, 2293-2304.
-RIM_PERCENTILE = 60
-FLOOR_PERCENTILE = 3
+#: By here the ejecta have thinned to about an eighth of their height at the rim.
 SURROUNDINGS_RADII = 2
+#: Of both the rim and the interior. A percentile bears gaps better than a sum does.
 LEAST_SHARE_FOR_DEPTH = 0.5
 LEAST_SHARE_FOR_VOLUME = 0.9
-SAMPLE_COUNTS = (128, 65_536)
+#: A mean depth under this is the rounding of Float32 heights.
+SHALLOWEST_BOWL_M = 0.01
+#: The interior gets about one sample a cell, within these limits.
+SAMPLE_COUNT_RANGE = (128, 65_536)
+#: This many at a time stay in the processor's cache.
 BATCH_SAMPLES = 65_536
+#: Confidence is smooth, so one sample in this many gives its mean.
+CONFIDENCE_STRIDE = 7
+GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 
-def _fit_ellipses(shapes: Sequence[Shape]) -> tuple[np.ndarray, np.ndarray]:
-    """Centres and axes of the ellipses with the outlines' area and second moments."""
-    rings = [max(shape.parts, key=len) if len(shape.parts) > 1 else shape.parts[0] for shape in shapes]
-    lengths = np.array([len(ring) for ring in rings])
-    starts = np.cumsum(lengths) - lengths
-    points = np.concatenate(rings)
-    origins = points[starts]
-    # Each ring starts and ends at its own origin, so the edges that join rings add nothing.
-    x, y = (points - np.repeat(origins, lengths, axis=0)).T
-    u, v = np.append(x[1:], 0), np.append(y[1:], 0)
-    cross = x * v - u * y
-    terms = 1, x + u, y + v, x * x + x * u + u * u, 2 * x * y + x * v + u * y + 2 * u * v, y * y + y * v + v * v
-    doubled_area, *sums = (np.add.reduceat(cross * term, starts) for term in terms)
-    cx, cy, xx, xy, yy = (total / (doubled_area * divisor) for total, divisor in zip(sums, (3, 3, 6, 12, 6)))
-    xx, xy, yy = xx - cx * cx, xy - cx * cy, yy - cy * cy
-    root = np.sqrt(xx * yy - xy * xy)
-    axes = np.stack([xx + root, xy, xy, yy + root], 1).reshape(-1, 2, 2)  # The moments' square root, up to scale.
-    axes *= np.sqrt(np.abs(doubled_area) / (2 * np.pi * np.linalg.det(axes)))[:, None, None]
-    return origins + np.stack([cx, cy], 1), axes
+class _Pattern(NamedTuple):
+    """Where a crater of radius 1 about the origin is sampled: Float32 points (n, 2)."""
+
+    inside: np.ndarray
+    rim: np.ndarray
+    around: np.ndarray
 
 
-def _ellipses(terrain: Terrain, shapes: Sequence[Shape], diameters_m: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Centres, axes and diameters: a polygon gives its own size, and a point takes it from ``diameters_m``."""
-    centres, axes = np.array([shape.parts[0][0] for shape in shapes]), np.empty((len(shapes), 2, 2))
-    outlined = np.array([shape.kind == "polygon" for shape in shapes])
-    if outlined.any():
-        centres[outlined], axes[outlined] = _fit_ellipses([shape for shape in shapes if shape.kind == "polygon"])
-    scale = terrain.metres_per_pixel(centres)
-    axes[~outlined] = np.linalg.inv(scale[~outlined]) * diameters_m[~outlined, None, None] / 2
-    return centres, axes, np.where(outlined, 2 * np.sqrt(np.abs(np.linalg.det(scale @ axes))), diameters_m)
+def measure_craters(terrain: Terrain, shapes: Sequence[Shape]) -> Iterator[Found]:
+    """The sizes and places first, then the relief of those that touch the raster."""
+    rims = fit_rims(terrain, shapes)
+    every = np.arange(len(shapes))
+    yield Found(every, {"diameter_m": rims.diameters_m})
+    if terrain.wkt:
+        lon, lat = terrain.lonlat(rims.centres)
+        yield Found(every, {"lon_deg": lon % 360, "lat_deg": lat})
+    reach_px = SURROUNDINGS_RADII * np.linalg.norm(rims.axes, axis=2)
+    for indices, excerpt in terrain.excerpts(np.hstack([rims.centres - reach_px, rims.centres + reach_px])):
+        area_cells = np.pi * np.abs(np.linalg.det(rims.axes[indices])) / excerpt.cell_px.prod()
+        counts = 2 ** np.round(np.log2(np.clip(area_cells, *SAMPLE_COUNT_RANGE))).astype(int)
+        for count in np.unique(counts).tolist():
+            alike = indices[counts == count]
+            for batch in np.array_split(alike, divide_up(alike.size * count, BATCH_SAMPLES)):
+                batch_rims = Rims(*(values[batch] for values in rims))
+                yield Found(batch, _measure_relief(excerpt, batch_rims, _pattern(count)))
 
 
-@cache
-def _pattern(count: int) -> tuple[np.ndarray, int]:
-    """Points (x, y, 1): ``count`` spread evenly over the unit disc, then the rim, then as many around it."""
-    half = np.arange(count // 2)
-    spiral = np.sqrt((half + 0.5) / half.size) * np.exp(1j * np.pi * (3 - np.sqrt(5)) * half)
-    on_rim = 4 * round(np.sqrt(count))
-    rim = np.exp(2j * np.pi * np.arange(on_rim) / on_rim)
-    # Mirrored through the centre, so that a regional slope cancels.
-    points = np.concatenate([spiral, -spiral, rim, SURROUNDINGS_RADII * rim])
-    return np.stack([points.real, points.imag, np.ones(points.size)]).astype(np.float32), on_rim
+def _measure_relief(excerpt: Excerpt, rims: Rims, pattern: _Pattern) -> dict[str, np.ndarray]:
+    """Every height is taken above the plane of the rim, so that a regional slope changes nothing."""
+    inside_m = _sample(excerpt, "elevation", rims, pattern.inside)
+    rim_m = _sample(excerpt, "elevation", rims, pattern.rim)
+    around_m = _sample(excerpt, "elevation", rims, pattern.around)
+    confidence = _sample(excerpt, "confidence", rims, pattern.inside[::CONFIDENCE_STRIDE])
 
+    plane = rim_plane(pattern.rim, rim_m)
+    level_rim_m = above_plane(plane, pattern.rim, rim_m)
+    level_around_m = above_plane(plane, pattern.around, around_m)
+    depth_m = crater_depth_m(pattern.rim, rim_m, pattern.inside, inside_m)
+    rim_height_m = row_percentile(level_rim_m, 50) - row_percentile(level_around_m, 50)
+    mean_depth_m = -_row_mean(above_plane(plane, pattern.inside, inside_m))
+    volume_m3 = mean_depth_m * np.pi * rims.diameters_m**2 / 4
+    # A valley or rough ground can hold a volume too, but there the rim strays from its plane by more than that.
+    rim_scatter_m = np.sqrt(_row_mean(level_rim_m**2))
+    is_bowl = mean_depth_m > np.maximum(rim_scatter_m, SHALLOWEST_BOWL_M)
 
-def _percentile(ordered: np.ndarray, percent: float) -> np.ndarray:
-    """Of each sorted row, whose NaNs come last."""
-    position = np.maximum(np.isfinite(ordered).sum(1) - 1, 0) * percent / 100
-    low, high = (ordered[np.arange(len(ordered)), bound(position).astype(int)] for bound in (np.floor, np.ceil))
-    return low + (high - low) * (position % 1)
-
-
-def _mean(rows: np.ndarray) -> np.ndarray:
-    valid = np.isfinite(rows)
-    return rows.sum(1, dtype=float, where=valid) / valid.sum(1)
-
-
-def _measure_batch(window: Window, centres: np.ndarray, axes: np.ndarray, count: int) -> dict[str, np.ndarray]:
-    pattern, on_rim = _pattern(count)
-    to_cells = np.dstack([axes, centres - window.corner]) / window.step[:, None]
-    x, y = (to_cells[:, axis].astype(np.float32) @ pattern for axis in range(2))
-    heights = window.sample_cells("elevation", x, y)
-    inside, rim, around = (np.sort(part) for part in np.split(heights, [count, count + on_rim], axis=1))
-    share = np.isfinite(inside).mean(1)
-    least = np.minimum(share, np.isfinite(rim).mean(1))
-    depth_m = _percentile(rim, RIM_PERCENTILE) - _percentile(inside, FLOOR_PERCENTILE)
-    rim_height_m = _percentile(rim, 50) - _percentile(around, 50)
+    valid_share = np.isfinite(inside_m).mean(1)
+    least_share = np.minimum(valid_share, np.isfinite(rim_m).mean(1))
+    has_depth = least_share >= LEAST_SHARE_FOR_DEPTH
     return {
-        "depth_m": np.where(least >= LEAST_SHARE_FOR_DEPTH, depth_m, np.nan),
-        "rim_height_m": np.where(least >= LEAST_SHARE_FOR_DEPTH, rim_height_m, np.nan),
-        "mean_depth_m": np.where(least >= LEAST_SHARE_FOR_VOLUME, _mean(rim) - _mean(inside), np.nan),
-        "confidence": _mean(window.sample_cells("confidence", x[:, :count:7], y[:, :count:7])),
-        "valid_share": share,
+        "depth_m": np.where(has_depth, depth_m, np.nan),
+        "depth_diameter": np.where(has_depth, depth_m / rims.diameters_m, np.nan),
+        "rim_height_m": np.where(has_depth, rim_height_m, np.nan),
+        "volume_m3": np.where(least_share >= LEAST_SHARE_FOR_VOLUME, volume_m3, np.nan),
+        "is_bowl": np.where(has_depth, is_bowl, np.nan),
+        "confidence": _row_mean(confidence),
+        "valid_share": valid_share,
     }
 
 
-def measure_craters(
-    terrain: Terrain, shapes: Sequence[Shape], diameters_m: np.ndarray
-) -> Iterator[tuple[np.ndarray, dict[str, np.ndarray]]]:
-    """Yield indices of craters with their measurements. Outlines with no area give NaN."""
-    centres, axes, diameters_m = _ellipses(terrain, shapes, diameters_m)
-    sizes = {"diameter_m": diameters_m}
-    if terrain.wkt:
-        lon, sizes["lat_deg"] = terrain.crs.lonlat(*terrain.to_map(centres).T)
-        sizes["lon_deg"] = lon % 360
-    yield np.arange(len(shapes)), sizes
-    reach = SURROUNDINGS_RADII * np.linalg.norm(axes, axis=2)
-    for indices, window in terrain.windows(np.hstack([centres - reach, centres + reach])):
-        cells = np.pi * np.abs(np.linalg.det(axes[indices])) / window.step.prod()
-        counts = 2 ** np.round(np.log2(np.clip(cells, *SAMPLE_COUNTS))).astype(int)
-        for count in np.unique(counts).tolist():
-            alike = indices[counts == count]
-            for batch in np.array_split(alike, -(-alike.size * count // BATCH_SAMPLES)):
-                found = _measure_batch(window, centres[batch], axes[batch], count)
-                found["depth_diameter"] = found["depth_m"] / diameters_m[batch]
-                found["volume_m3"] = found.pop("mean_depth_m") * np.pi * diameters_m[batch] ** 2 / 4
-                yield batch, found
+def _sample(excerpt: Excerpt, layer: str, rims: Rims, points: np.ndarray) -> np.ndarray:
+    """A layer's values (craters, n) at some points (n, 2) of the pattern."""
+    centres = excerpt.to_cells(rims.centres).astype(np.float32)
+    axes = (rims.axes / excerpt.cell_px[:, None]).astype(np.float32)
+    across = centres[:, :1] + axes[:, 0] @ points.T
+    down = centres[:, 1:] + axes[:, 1] @ points.T
+    return excerpt.sample_cells(layer, across, down)
+
+
+@cache
+def _pattern(count: int) -> _Pattern:
+    """``count`` points spread evenly over the disc, as a sunflower's seeds are, and rings at about their spacing."""
+    seeds = np.arange(count // 2)
+    spiral = np.sqrt((seeds + 0.5) / seeds.size) * np.exp(1j * GOLDEN_ANGLE * seeds)
+    inside = np.concatenate([spiral, -spiral])  # Mirrored, so that no side weighs more.
+    rim_count = 4 * round(np.sqrt(count))
+    rim = np.exp(2j * np.pi * np.arange(rim_count) / rim_count)
+    parts = (inside, rim, SURROUNDINGS_RADII * rim)
+    return _Pattern(*(np.stack([part.real, part.imag], 1).astype(np.float32) for part in parts))
+
+
+def _row_mean(rows: np.ndarray) -> np.ndarray:
+    is_known = np.isfinite(rows)
+    return rows.sum(1, dtype=float, where=is_known) / is_known.sum(1)

@@ -6,16 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marsdem.analysis.shapes import resample
-from marsdem.analysis.terrain import Terrain, reduction
+from marsdem.analysis.geometry import points_along
+from marsdem.analysis.terrain import FULL_RESOLUTION_PX, Terrain, reduction_for
 
+#: A plot marks the stretches whose confidence is under this.
 LOW_CONFIDENCE = 0.3
+#: Bounds the time that a very long line takes.
 MOST_SAMPLES = 8192
 
 
 @dataclass(frozen=True)
 class Profile:
-    """Samples about a pixel apart. ``points`` are map coordinates (n, 2); gaps in the data are NaN."""
+    """Samples about a pixel apart. ``points`` are map coordinates (n, 2), the rest (n,); gaps in the data are NaN."""
 
     points: np.ndarray
     distance_m: np.ndarray
@@ -24,21 +26,13 @@ class Profile:
 
 
 def trace(terrain: Terrain, line: np.ndarray) -> Profile:
-    """Follow a line of columns and rows. A very long one is sampled more sparsely, from overviews."""
+    """Follow a line of columns and rows (n, 2). A very long one is sampled more sparsely, from overviews."""
     length_px = np.hypot(*np.diff(line, axis=0).T).sum()
-    spacing_px = max(1.0, length_px / MOST_SAMPLES)
-    pixels = resample(line, spacing_px, keep_vertices=True)
+    pixels = points_along(line, max(1.0, length_px / MOST_SAMPLES))
     steps_m = np.linalg.norm(np.diff(terrain.position_m(pixels), axis=0), axis=1)
-    step = int(reduction(min(length_px, np.hypot(*terrain.size)) / 4))
-    elevation_m, confidence = terrain.sample(["elevation", "confidence"], pixels, step)
-    return Profile(terrain.to_map(pixels), np.concatenate([[0], np.cumsum(steps_m)]), elevation_m, confidence)
-
-
-def gradients_deg(profile: Profile, baseline_m: float) -> np.ndarray:
-    """The unsigned gradient of even stretches about ``baseline_m`` long, one starting every half stretch."""
-    length_m = profile.distance_m[-1]
-    if not length_m > 0:
-        return np.empty(0)
-    stations = np.linspace(0, length_m, max(3, min(MOST_SAMPLES, round(2 * length_m / baseline_m)) + 1))
-    heights = np.interp(stations, profile.distance_m, profile.elevation_m)
-    return np.degrees(np.arctan(np.abs(heights[2:] - heights[:-2]) / stations[2]))
+    distance_m = np.concatenate([[0], np.cumsum(steps_m)])
+    # Cells grow only as the samples spread out, and the part of a line beyond the raster costs no reading.
+    read_length_px = min(length_px, np.hypot(*terrain.size))
+    reduction = int(reduction_for(read_length_px * FULL_RESOLUTION_PX / MOST_SAMPLES))
+    elevation_m, confidence = terrain.sample(["elevation", "confidence"], pixels, reduction)
+    return Profile(terrain.to_map(pixels), distance_m, elevation_m, confidence)

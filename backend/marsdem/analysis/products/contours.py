@@ -7,44 +7,44 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from osgeo import gdal, ogr, osr
+from osgeo import gdal, ogr
 
+from marsdem.analysis.geopackage import writing_layer
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
-from marsdem.files import publishing
+from marsdem.geo.affine import scaled
 
-LEVELS = 25
+#: About how many levels span the relief, less its extremes.
+LEVEL_COUNT = 25
+RELIEF_PERCENTILES = (0.5, 99.5)
+#: Closer contours would trace noise.
+FINEST_INTERVAL_M = 0.5
 FIELD = "elevation_m"
 
 
 def round_step(at_least: float) -> float:
     """The next of 1, 2, 5, 10, 20 and so on, at any power of ten."""
     power = 10.0 ** math.floor(math.log10(at_least))
-    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= at_least * (1 - 1e-9))
+    steps = (factor * power for factor in (1, 2, 5, 10))
+    return next(step for step in steps if step >= at_least or math.isclose(step, at_least))
 
 
 def write_contours(terrain: Terrain, path: Path, carry_on: Callable[[float], bool] = lambda _: True) -> float:
     """Write a GeoPackage and return its interval in metres. ``carry_on`` gets the fraction done, and may refuse."""
-    window = terrain.whole()
-    heights = window["elevation"]
-    if not np.isfinite(heights).any():
+    excerpt = terrain.whole()
+    heights_m = excerpt["elevation"]
+    if not np.isfinite(heights_m).any():
         raise MarsDEMError(f"{terrain.path} has no heights: choose another elevation layer.")
-    interval_m = round_step(max(float(np.ptp(np.nanpercentile(heights, [0.5, 99.5]))) / LEVELS, 0.5))
-    raster = gdal.GetDriverByName("MEM").Create("", *window.size.tolist(), 1, gdal.GDT_Float32)
-    raster.SetGeoTransform((np.reshape(terrain.transform, (2, 3)) * [1, *window.step]).ravel().tolist())
-    raster.WriteArray(heights)
-    with publishing(path) as draft:
-        dataset = gdal.GetDriverByName("GPKG").Create(str(draft), 0, 0, 0, gdal.GDT_Unknown)
-        try:
-            crs = osr.SpatialReference(terrain.wkt) if terrain.wkt else None
-            layer = dataset.CreateLayer("contours", crs, ogr.wkbLineString)
-            layer.CreateField(ogr.FieldDefn(FIELD, ogr.OFTReal))
-            dataset.StartTransaction()
-            options = [f"LEVEL_INTERVAL={interval_m}", "ELEV_FIELD=0", "NODATA=nan"]
-            gdal.ContourGenerateEx(raster.GetRasterBand(1), layer, options, lambda done, *_: int(carry_on(done)))
-            dataset.CommitTransaction()
-        except RuntimeError as error:
-            raise MarsDEMError(f"{path} could not be written ({error}): check the folder and the disk.") from error
-        finally:
-            layer = dataset = None
+    low_m, high_m = np.nanpercentile(heights_m, RELIEF_PERCENTILES)
+    interval_m = round_step(max(float(high_m - low_m) / LEVEL_COUNT, FINEST_INTERVAL_M))
+    grid = terrain.dem.drawn_grid()
+    height, width = excerpt.shape
+    raster = gdal.GetDriverByName("MEM").Create("", width, height, 1, gdal.GDT_Float32)
+    raster.SetGeoTransform(scaled(grid.transform, *excerpt.cell_px))
+    band = raster.GetRasterBand(1)
+    band.WriteArray(heights_m)
+    with writing_layer(path, "contours", grid.wkt, ogr.wkbLineString) as layer:
+        layer.CreateField(ogr.FieldDefn(FIELD, ogr.OFTReal))
+        options = [f"LEVEL_INTERVAL={interval_m}", "ELEV_FIELD=0", "NODATA=nan"]
+        gdal.ContourGenerateEx(band, layer, options, lambda done, *_: int(carry_on(done)))
     return interval_m

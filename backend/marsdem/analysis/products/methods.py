@@ -1,13 +1,14 @@
-"""A paper's methods paragraph, made from a layer's provenance."""
+"""A paper's methods paragraph and a figure's caption, made from a layer's provenance.
+
+A mosaic records only what all its members share, so any value may be missing. Files go by their names, never paths.
+"""
 
 from __future__ import annotations
 
-import numpy as np
-
-from marsdem.analysis.morphometry.craters import FLOOR_PERCENTILE, RIM_PERCENTILE
+from marsdem.analysis.morphometry.depth import FLOOR_PERCENTILE, RIM_PERCENTILE
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
-from marsdem.rasters.provenance import recorded_file_name
+from marsdem.rasters.provenance import Provenance, recorded_file_name
 
 SOURCES = {
     "Breton et al., 2019": "Breton, S., Quantin-Nataf, C., Bodin, T., Loizeau, D., Volat, M. and Lozac'h, L. (2019). "
@@ -22,45 +23,115 @@ SOURCES = {
 REFERENCES = {
     "mola": "the MOLA 463 m DEM (Smith et al., 2001)",
     "hrsc": "the HRSC and MOLA blended 200 m DEM (Fergason et al., 2018)",
+    "": "each image's reference DEM",
 }
+#: Enough to tell any two models apart.
+HASH_DIGITS = 12
 
 
 def caption(terrain: Terrain) -> str:
     """Where the heights came from, in two sentences."""
-    provenance = terrain.provenance
-    if not provenance:
-        return f"Heights are from {recorded_file_name(terrain.path)}."
-    reference = REFERENCES.get(provenance.reference, f"the reference DEM {recorded_file_name(provenance.reference)}")
-    level = (
-        f"Long wavelengths and the absolute level come from {reference}."
-        if provenance.heights == "absolute"
-        else "No reference DEM was used, so heights are relative and kilometre-scale relief is not constrained."
-    )
-    image = recorded_file_name(provenance.image)
-    return f"Elevation was predicted from the single image {image} with MarsDEM {provenance.version}. {level}"
+    provenance = _prediction_record(terrain)
+    if provenance is None:
+        return f"Heights are from {terrain.dem.file_name}."
+    return f"{_image_sentence(provenance)} {_level_sentence(provenance)}"
 
 
 def methods_text(terrain: Terrain) -> str:
     """The paragraph, followed by the works that it cites."""
-    provenance = terrain.provenance
-    if not provenance:
+    provenance = _prediction_record(terrain)
+    if provenance is None:
         raise MarsDEMError(f"{terrain.path} was not made by MarsDEM, so its methods are unknown: choose a prediction.")
-    across_m, down_m = np.linalg.norm(terrain.metres_per_pixel(np.divide(terrain.size, 2)), axis=0)
-    credit = f"; {provenance.model_credit}" if provenance.model_credit else ""
     sentences = [
         caption(terrain),
-        f"The model was {provenance.model} (SHA-256 {provenance.model_sha256[:12]}{credit}).",
-        f"The sun was taken at azimuth {provenance.sun_azimuth_deg}° and incidence {provenance.incidence_deg}° "
-        f"(source: {provenance.sun_source}).",
-        f"Pixels measure {across_m:.3g} m by {down_m:.3g} m on the ground; the effective resolution is coarser.",
-        f"Slope and roughness ({provenance.slope_source}) have a baseline of {provenance.baseline_m} m and follow the "
-        "definitions of MarsDEMNet (Kethavath, 2026).",
-        f"Lengths and areas were measured on a sphere of radius {terrain.crs.radius_m / 1000:g} km."
-        if terrain.wkt
-        else "The image has no map projection, so lengths and areas follow from that pixel size.",
+        _placement_sentence(provenance),
+        _model_sentence(provenance),
+        *_sun_sentences(provenance),
+        _pixel_sentence(terrain, provenance),
+        _slope_sentence(provenance),
+        _length_sentence(terrain),
         f"Crater depth is the {RIM_PERCENTILE}th percentile of heights on the rim minus the {FLOOR_PERCENTILE}rd "
-        "percentile inside it (Breton et al., 2019).",
+        "percentile inside it (Breton et al., 2019), both taken above the plane that best fits the rim.",
         "The heights are inferred from shading, not measured by stereo, and changes of albedo can appear as relief.",
     ]
-    paragraph = " ".join(sentences)
+    paragraph = " ".join(sentence for sentence in sentences if sentence)
     return "\n\n".join([paragraph, *(source for key, source in SOURCES.items() if key in paragraph)])
+
+
+def _prediction_record(terrain: Terrain) -> Provenance | None:
+    """Any DEM may be given a tag for its scale, but only a prediction has a run."""
+    return terrain.provenance if terrain.provenance and terrain.provenance.run else None
+
+
+def _is_mosaic(provenance: Provenance) -> bool:
+    """Those of release 0.1.0 have no count, and are known by naming no image."""
+    return not provenance.image
+
+
+def _image_sentence(provenance: Provenance) -> str:
+    program = f"MarsDEM {provenance.version}".strip()
+    if not _is_mosaic(provenance):
+        return f"Elevation was predicted from the single image {recorded_file_name(provenance.image)} with {program}."
+    count = f"{provenance.image_count:,.0f}" if provenance.image_count else "several"
+    return f"Elevation is a mosaic of {count} images, each predicted singly with {program}."
+
+
+def _level_sentence(provenance: Provenance) -> str:
+    if provenance.is_relative:
+        return "No reference DEM was used, so heights are relative and kilometre-scale relief is not constrained."
+    reference = REFERENCES.get(provenance.reference, f"the reference DEM {recorded_file_name(provenance.reference)}")
+    return f"Long wavelengths and the absolute level come from {reference}."
+
+
+def _placement_sentence(provenance: Provenance) -> str:
+    return f"The image's georeferencing was corrected, as {provenance.placement}." if provenance.placement else ""
+
+
+def _model_sentence(provenance: Provenance) -> str:
+    if not provenance.model_sha256:
+        return "The images were not all predicted by one model." if _is_mosaic(provenance) else ""
+    credit = f"; {provenance.model_credit}" if provenance.model_credit else ""
+    return f"The model was {provenance.model} (SHA-256 {provenance.model_sha256[:HASH_DIGITS]}{credit})."
+
+
+def _sun_sentences(provenance: Provenance) -> list[str]:
+    is_mosaic = _is_mosaic(provenance)
+    # A mosaic of release 0.1.0 states its first image's incidence, whatever the others had.
+    incidence_deg = None if is_mosaic and not provenance.image_count else provenance.incidence_deg
+    sentences = []
+    for name, angle_deg, source in (
+        ("azimuth", provenance.sun_azimuth_deg, provenance.sun_source),
+        ("incidence", incidence_deg, provenance.incidence_source),
+    ):
+        if angle_deg is not None:
+            sentences.append(f"The sun's {name} was {angle_deg:g}° ({_source_phrase(source)}).")
+        elif is_mosaic:
+            origin = f" ({_source_phrase(source)})" if source else ""
+            sentences.append(f"The sun's {name} was each image's own{origin}.")
+    return sentences
+
+
+def _source_phrase(source: str) -> str:
+    return f"source: {source}" if source else "source not recorded"
+
+
+def _pixel_sentence(terrain: Terrain, provenance: Provenance) -> str:
+    across_m, down_m = terrain.spacing_m
+    origin = ""
+    if not terrain.wkt:
+        origin = f" ({provenance.pixel_size_source or _source_phrase('')})"
+    return (
+        f"Pixels measure {across_m:.3g} m by {down_m:.3g} m on the ground{origin}; the effective resolution is coarser."
+    )
+
+
+def _slope_sentence(provenance: Provenance) -> str:
+    origin = f" ({provenance.slope_source})" if provenance.slope_source else ""
+    baseline = f"a baseline of {provenance.baseline_m:g} m" if provenance.baseline_m else "each image's own baseline"
+    return f"Slope and roughness{origin} have {baseline} and follow the definitions of MarsDEMNet (Kethavath, 2026)."
+
+
+def _length_sentence(terrain: Terrain) -> str:
+    if not terrain.wkt:
+        return "The image has no map projection, so lengths and areas follow from that pixel size."
+    return f"Lengths and areas were measured on a sphere of radius {terrain.crs.radius_m / 1000:g} km."

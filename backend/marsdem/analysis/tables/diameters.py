@@ -3,43 +3,54 @@
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from marsdem.analysis.tables.columns import chosen_column, columns_of, only_column, words_of
+from marsdem.analysis.tables.numbers import parse_number, shows_decimal_comma
 from marsdem.errors import MarsDEMError
 
 METRES = {"m": 1.0, "km": 1000.0}
+DIAMETER_WORDS = {"diameter", "diameters", "diam", "d"}
+RADIUS_WORDS = {"radius"}
+#: The editions of Robbins's catalogue state their unit only in their papers.
+KNOWN_UNITS = {"diam_circle_image": "km", "diam_circ_img": "km"}
 
 
-def diameter_field(names: Sequence[str], chosen: str | None = None, unit: str | None = None) -> tuple[str, float]:
-    """The field that holds the diameter, and the metres in its unit. Neither is guessed where the names leave doubt."""
-    pattern = re.escape(chosen) if chosen else r"diam.*|d[\W_]+k?m\W*"
-    matches = [name for name in names if re.fullmatch(pattern, name.strip(), re.IGNORECASE)]
-    if len(matches) != 1:
-        raise MarsDEMError(
-            f"Craters given as points need a diameter: set the diameter field (--diameter-field) to one of "
-            f"{', '.join(matches or names) or 'a new field'}."
-        )
-    named = re.search(r"[\W_](k?m)\W*$", matches[0].lower())
-    unit = unit or (named[1] if named else None)
+class DiameterField(NamedTuple):
+    """A field's name, and the metres of diameter in one of its units."""
+
+    name: str
+    metres: float
+
+
+def diameter_field(names: Sequence[str], chosen: str | None = None, unit: str | None = None) -> DiameterField:
+    """The field that holds the diameter, or else the radius. Nothing is guessed where the names leave doubt."""
+    if chosen:
+        matches = chosen_column(names, chosen)
+    else:
+        matches = columns_of(names, DIAMETER_WORDS) or columns_of(names, RADIUS_WORDS)
+    problem = "Craters given as points need a diameter: set the diameter field (--diameter-field) to"
+    name = only_column(matches, names, problem)
+    words = words_of(name)
+    unit = unit or next((word for word in words if word in METRES), KNOWN_UNITS.get(name.strip().lower()))
     if not unit:
-        raise MarsDEMError(f"The unit of field {matches[0]} is unknown: set the diameter unit (--diameter-unit).")
-    return matches[0], METRES[unit]
+        raise MarsDEMError(f"The unit of field {name} is unknown: set the diameter unit (--diameter-unit).")
+    return DiameterField(name, METRES[unit] * (2 if RADIUS_WORDS & set(words) else 1))
 
 
-def parse_diameters(values: Iterable[object], field: str, metres: float) -> list[float]:
-    """Metres from numbers or text, with a decimal point or comma; NaN for an empty value."""
-    diameters = []
+def parse_diameters(values: Sequence[object], field: DiameterField) -> list[float]:
+    """Metres from a field's numbers or text; NaN for an empty value."""
+    has_decimal_comma = shows_decimal_comma(values)
+    diameters_m = []
     for number, value in enumerate(values, 1):
-        text = "" if value is None else str(value).strip()
         try:
-            # 1,250 could be either of two numbers.
-            diameter = float(text if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text) else text.replace(",", ".") or "nan")
+            size = parse_number(value, has_decimal_comma)
+            if size <= 0 or math.isinf(size):
+                raise ValueError(size)
         except ValueError:
-            diameter = -1
-        if diameter <= 0 or math.isinf(diameter):
             raise MarsDEMError(
-                f"Feature {number} has {text!r} in {field}: write a plain number above 0, such as 1250.5."
-            )
-        diameters.append(diameter * metres)
-    return diameters
+                f"Feature {number} has {str(value)!r} in {field.name}: write a plain number above 0, such as 1250.5."
+            ) from None
+        diameters_m.append(size * field.metres)
+    return diameters_m

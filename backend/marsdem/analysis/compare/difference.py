@@ -1,0 +1,48 @@
+"""The layer of prediction minus DTM."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from marsdem import __version__
+from marsdem.analysis.compare.grid import SharedGrid
+from marsdem.errors import MarsDEMError, cause_of
+from marsdem.geo.box import Box
+from marsdem.layers.geotiff import LayerFile
+from marsdem.layers.statistics import Moments
+from marsdem.rasters.gdal_calls import fix_for
+from marsdem.rasters.placement import drawn_grid
+from marsdem.rasters.provenance import Provenance, recorded_path
+
+
+@contextmanager
+def writing_difference(path: Path, grid: SharedGrid) -> Iterator[Callable[[Box, np.ndarray], None]]:
+    """Yield a function that writes a tile's differences in metres, and finish the layer once the block succeeds."""
+    dem = grid.prediction.dem
+    drawn = drawn_grid(grid.transform, dem.placement, grid.box, dem.file_name)
+    provenance = _provenance(grid, path.parent)
+    written: list[Moments] = []
+    try:
+        with closing(LayerFile.create(path, grid.box.shape, drawn.transform, drawn.wkt, provenance)) as layer:
+            yield lambda tile, differences_m: written.append(layer.write(tile, differences_m))
+            layer.finish(written, drawn.wkt)
+    except RuntimeError as error:
+        fix = fix_for(error, "check the folder and the disk")
+        raise MarsDEMError(f"The difference layer could not be written ({cause_of(error)}): {fix}.") from error
+
+
+def _provenance(grid: SharedGrid, folder: Path) -> Provenance:
+    predicted = grid.prediction.provenance or Provenance()
+    return Provenance(
+        layer="difference",
+        version=__version__,
+        model=predicted.model,
+        model_sha256=predicted.model_sha256,
+        heights=predicted.heights,
+        metres_per_unit=predicted.metres_per_unit,
+        truth=recorded_path(grid.truth.dem.name, folder),
+    )

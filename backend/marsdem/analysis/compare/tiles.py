@@ -1,0 +1,107 @@
+"""The three surfaces on their shared grid, lined up tile by tile and kept on disk."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import IO, NamedTuple
+
+import numpy as np
+
+from marsdem.analysis.compare.baseline import Baseline
+from marsdem.analysis.compare.grid import MAX_READ_PX, SharedGrid
+from marsdem.errors import MarsDEMError
+from marsdem.geo.box import Box
+from marsdem.layers.geotiff import FIRST_OVERVIEW
+
+TILE_CELLS = 512
+#: A tile is at least this wide once it has been halved for the long wavelengths, or its halo would outweigh it.
+LEAST_REDUCED_SIDE = 16
+
+
+class Heights(NamedTuple):
+    """Float32 maps (rows, columns), all NaN wherever the prediction or the DTM has no data."""
+
+    predicted_m: np.ndarray
+    true_m: np.ndarray
+    reference_m: np.ndarray
+
+    def within(self, part: tuple[slice, slice]) -> Heights:
+        return Heights(*(surface[part] for surface in self))
+
+
+class AlignedTiles:
+    """Call ``align``, then iterate over each tile and its heights, which have ``halo`` cells around them.
+
+    Args:
+        grid: Reads the surfaces.
+        levels: Tiles' corners are multiples of ``2 ** levels``.
+        halo: The margin, in cells.
+        spool: An empty temporary file.
+
+    Attributes:
+        true_mean_m: The DTM's mean, to which a prediction with relative heights is moved.
+    """
+
+    def __init__(self, grid: SharedGrid, levels: int, halo: int, spool: IO[bytes]) -> None:
+        self._grid = grid
+        self._halo = halo
+        self._spool = spool
+        side = _tile_side(grid.step, levels)
+        self._tiles = list(grid.box.split(side, side))
+        self._predicted_mean_m = 0.0
+        self.true_mean_m = 0.0
+
+    def __len__(self) -> int:
+        return len(self._tiles)
+
+    def __iter__(self) -> Iterator[tuple[Box, Heights]]:
+        self._spool.seek(0)
+        for tile in self._tiles:
+            heights = Heights(*np.load(self._spool))
+            if self._grid.prediction.is_relative:
+                heights.predicted_m[:] += self.true_mean_m - self._predicted_mean_m
+            yield tile, heights
+
+    def align(self, baseline: Baseline, on_progress: Callable[[float], None]) -> None:
+        """Read and store every tile, and find the means."""
+        predicted_total_m = 0.0
+        true_total_m = 0.0
+        cells = 0
+        for done, tile in enumerate(self._tiles, 1):
+            padded = tile.grown(self._halo)
+            stack = self._read(padded, baseline)
+            np.save(self._spool, stack)
+            heights = Heights(*stack).within(tile.within(padded))
+            predicted_total_m += float(np.nansum(heights.predicted_m, dtype=float))
+            true_total_m += float(np.nansum(heights.true_m, dtype=float))
+            cells += int(np.isfinite(heights.true_m).sum())
+            on_progress(done / len(self))
+        if not cells:
+            raise MarsDEMError(
+                f"{self._grid.truth.path} has no heights where {self._grid.prediction.path} has any: choose a DTM of "
+                "the same ground."
+            )
+        baseline.check_was_read()
+        self._predicted_mean_m = predicted_total_m / cells
+        self.true_mean_m = true_total_m / cells
+
+    def _read(self, padded: Box, baseline: Baseline) -> np.ndarray:
+        """The surfaces (3, rows, columns), in the order of ``Heights``. Each is read only if it can count."""
+        stack = np.full((len(Heights._fields), *padded.shape), np.nan, np.float32)
+        box = padded & self._grid.box
+        heights = Heights(*stack).within(box.within(padded))
+        heights.predicted_m[:] = self._grid.predicted(box)
+        if np.isfinite(heights.predicted_m).any():
+            heights.true_m[:] = self._grid.true(box)
+        is_shared = np.isfinite(stack[0] + stack[1])
+        if is_shared.any():
+            heights.reference_m[:] = baseline.heights_m(box)
+        np.copyto(stack, np.nan, where=~is_shared)
+        return stack
+
+
+def _tile_side(step: int, levels: int) -> int:
+    """A power of two, so that tiles line up with those of the difference layer and of its overview."""
+    readable = max(MAX_READ_PX // (2 * step), 1)
+    side = min(TILE_CELLS, 2 ** int(np.log2(readable)))
+    return max(side, LEAST_REDUCED_SIDE * 2**levels if levels else FIRST_OVERVIEW)

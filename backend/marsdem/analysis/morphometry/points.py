@@ -1,0 +1,29 @@
+"""The terrain at points."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from marsdem.analysis.geometry import Shape
+from marsdem.analysis.morphometry import Found
+from marsdem.analysis.terrain import Terrain
+
+#: Each field, and the layer that it samples.
+SAMPLED = {"elevation_m": "elevation", "slope_deg": "slope", "roughness_m": "roughness", "confidence": "confidence"}
+FIELDS = (*SAMPLED, "valid_share")
+
+
+def measure_points(terrain: Terrain, shapes: Sequence[Shape]) -> Iterator[Found]:
+    """A multipoint gets the mean of its points."""
+    pixels = np.concatenate([part for shape in shapes for part in shape.parts])
+    indices = np.arange(len(shapes))
+    owners = np.repeat(indices, [len(shape.parts) for shape in shapes])
+    samples = dict(zip(SAMPLED, terrain.sample(list(SAMPLED.values()), pixels)))
+    samples["valid_share"] = np.isfinite(samples["elevation_m"]).astype(float)
+    means = {
+        field: np.bincount(owners, np.nan_to_num(values)) / np.bincount(owners, np.isfinite(values))
+        for field, values in samples.items()
+    }
+    yield Found(indices, means)

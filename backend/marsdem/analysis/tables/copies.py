@@ -1,0 +1,60 @@
+"""A layer's copy in a GeoPackage, with more fields."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from osgeo import ogr
+
+from marsdem.analysis.geopackage import writing_layer
+from marsdem.analysis.tables.features import Features, free_names
+
+#: A WKB's byte order and type.
+WKB_HEADER_BYTES = 5
+
+
+def write_copy(
+    path: Path, layer_name: str, source: Features, names: Sequence[str], rows: Sequence[Sequence[float | None]]
+) -> None:
+    """Write features with all their own fields, and a number for each of ``names``."""
+    own_key = source.origin.layer.GetFIDColumn() if source.origin else ""
+    key, geometry_column = free_names([own_key or "fid", "geom"], source.fields)
+    options = [f"FID={key}", f"GEOMETRY_NAME={geometry_column}"]
+    with writing_layer(path, layer_name, source.wkt, _geometry_type(source), options) as layer:
+        layer.CreateFields([*_own_fields(source), *(ogr.FieldDefn(name, ogr.OFTReal) for name in names)])
+        for copy, row in zip(_copies(source, layer.GetLayerDefn(), keep_keys=bool(own_key)), rows):
+            _set_values(copy, row, first_index=len(source.fields))
+            layer.CreateFeature(copy)
+
+
+def _geometry_type(source: Features) -> int:
+    examples = {wkb[:WKB_HEADER_BYTES]: wkb for wkb in source.geometries if wkb}
+    types = {ogr.CreateGeometryFromWkb(wkb).GetGeometryType() for wkb in examples.values()}
+    return types.pop() if len(types) == 1 else ogr.wkbUnknown
+
+
+def _own_fields(source: Features) -> list[ogr.FieldDefn]:
+    if source.origin:
+        return source.origin.layer.schema
+    return [ogr.FieldDefn(name, ogr.OFTReal if source.count else ogr.OFTString) for name in source.fields]
+
+
+def _copies(source: Features, definition: ogr.FeatureDefn, keep_keys: bool) -> Iterator[ogr.Feature]:
+    same_order = list(range(len(source.fields)))
+    for index, wkb in enumerate(source.geometries):
+        copy = ogr.Feature(definition)
+        if source.origin:
+            original = source.origin.features[index]
+            copy.SetFromWithMap(original, True, same_order)
+            copy.SetFID(original.GetFID() if keep_keys else ogr.NullFID)
+        else:
+            copy.SetGeometry(ogr.CreateGeometryFromWkb(wkb) if wkb else None)
+            _set_values(copy, source.rows[index], first_index=0)
+        yield copy
+
+
+def _set_values(feature: ogr.Feature, values: Sequence[object], first_index: int) -> None:
+    for index, value in enumerate(values, first_index):
+        if value is not None:
+            feature.SetField(index, value)

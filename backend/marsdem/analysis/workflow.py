@@ -1,0 +1,122 @@
+"""Measuring a whole layer, as both ``marsdem measure`` and the Processing algorithm do it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from marsdem.analysis.craters.count_files import write_count
+from marsdem.analysis.geometry import Shape
+from marsdem.analysis.measurements import as_rows, measure
+from marsdem.analysis.shapes import DEGREES_WKT, implied_wkt, names_a_crs, take_y_as_rows, to_shapes
+from marsdem.analysis.tables.diameters import DiameterField, diameter_field, parse_diameters
+from marsdem.analysis.tables.features import Features, free_names
+from marsdem.analysis.tables.text import write_diam
+from marsdem.analysis.terrain import Terrain
+from marsdem.errors import MarsDEMError
+
+#: A field of this name, in metres, already holds what ours would.
+OWN_DIAMETER = DiameterField("diameter_m", 1.0)
+
+
+@dataclass(frozen=True)
+class AsCraters:
+    """Take polygons as rims and points as centres. The field and unit of points' diameters are found if None."""
+
+    diameter_field: str | None = None
+    diameter_unit: str | None = None
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A layer's measurements.
+
+    Attributes:
+        terrain: What it was measured on.
+        features: The layer, with the CRS that it was taken to have.
+        columns: As ``measure`` gives them.
+        names: The fields to add to a copy of the layer. None is one of its own.
+        rows: Their rounded values, one list a feature.
+        notes: What the user should know about these values.
+    """
+
+    terrain: Terrain
+    features: Features
+    columns: dict[str, np.ndarray]
+    names: list[str]
+    rows: list[list[float | None]]
+    notes: list[str]
+
+    def check_may_replace(self, path: Path) -> None:
+        """Measuring on the wrong DEM must not put blanks where there were measurements."""
+        if path.exists() and not self.columns["valid_share"].any():
+            raise MarsDEMError(
+                f"No feature has heights under it, so {path.name} was left as it is: check the DEM, and the features' "
+                "coordinates and CRS."
+            )
+
+    def write_count(self, path: Path, area_km2: float | None) -> int:
+        """Write the craters for Craterstats, and return how many there are. A count that was read keeps its area."""
+        count = self.features.count
+        if count is None:
+            return write_diam(path, self.terrain, self.columns, area_km2)
+        write_count(path, replace(count, area_km2=area_km2) if area_km2 else count)
+        return count.diameters_km.size
+
+
+def measure_features(
+    terrain: Terrain,
+    features: Features,
+    craters: AsCraters | None = None,
+    on_progress: Callable[[float], None] | None = None,
+) -> Measured:
+    """Place a layer on a terrain, and measure it.
+
+    Args:
+        terrain: What to measure on.
+        features: In any Mars CRS, or none.
+        craters: Given if the features are craters.
+        on_progress: Called now and then with the fraction done. Raise from it to cancel.
+    """
+    notes = []
+    if not names_a_crs(features.wkt):
+        features = replace(features, wkt=implied_wkt(terrain, features.geometries, features.is_x_and_y))
+        if features.wkt == DEGREES_WKT:
+            notes.append("The features have no CRS, and were taken as planetocentric degrees east and north.")
+    shapes = take_y_as_rows(terrain, to_shapes(terrain, features.geometries, features.wkt))
+    field = None
+    diameters_m = None
+    if craters and any(map(_is_point, shapes)):
+        field = diameter_field(features.fields, craters.diameter_field, craters.diameter_unit)
+        values = [value if _is_point(shape) else None for value, shape in zip(features.column(field.name), shapes)]
+        diameters_m = parse_diameters(values, field)
+    columns = measure(terrain, shapes, craters is not None, diameters_m, on_progress)
+    added = dict(columns)
+    if field == OWN_DIAMETER and all(_is_point(shape) for shape in shapes if shape):
+        del added[OWN_DIAMETER.name]
+    names = free_names(added, features.fields)
+    notes = [*_value_notes(terrain, columns), *notes, *_renaming_notes(list(added), names)]
+    return Measured(terrain, features, columns, names, as_rows(added), notes)
+
+
+def _is_point(shape: Shape | None) -> bool:
+    return shape is not None and shape.kind == "point"
+
+
+def _value_notes(terrain: Terrain, columns: dict[str, np.ndarray]) -> list[str]:
+    notes = []
+    total = columns["valid_share"].size
+    if missed := np.count_nonzero(columns["valid_share"] == 0):
+        notes.append(f"{missed:,} of {total:,} features have no heights under them: check their coordinates and CRS.")
+    if terrain.is_relative:
+        notes.append("The heights are relative: elevations have no datum, and slopes and depths may read too low.")
+    if "is_bowl" in columns and (flat := np.count_nonzero(columns["is_bowl"] == 0)):
+        notes.append(f"{flat:,} of {total:,} craters are no bowl on this DEM (is_bowl is 0): do not use their depths.")
+    return notes
+
+
+def _renaming_notes(wanted: Sequence[str], names: Sequence[str]) -> list[str]:
+    return [f"The layer has its own {old}, so ours is {new}." for old, new in zip(wanted, names) if old != new]
