@@ -22,7 +22,15 @@ class Residual(nn.Module):
 
 
 class Trunk(nn.Module):
-    """Halves its maps once a width after the first. Widths in multiples of 16 fill the CPU's vector blocks."""
+    """An encoder and a decoder. Each level after the first has half the sides of the one before.
+
+    Args:
+        inputs: Channels that go in.
+        widths: Channels at each level. Multiples of 16 fill the CPU's vector blocks.
+        depths: Residual blocks at each level of the encoder.
+        stem_size: The side of the first convolution.
+        any_size: Take maps whose sides do not halve evenly at every level.
+    """
 
     def __init__(
         self, inputs: int, widths: tuple[int, ...], depths: tuple[int, ...], stem_size: int = 3, any_size: bool = False

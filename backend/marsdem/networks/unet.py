@@ -46,8 +46,8 @@ class UNet(nn.Module):
         super().__init__()
         self.in_channels = in_channels
         self.out_channels = out_channels
-        self.min_side_px = 1 << num_blocks
-        widths = [base_ch << level for level in range(num_blocks)]
+        self.min_side_px = 2**num_blocks
+        widths = [base_ch * 2**level for level in range(num_blocks)]
         self.encoders = nn.ModuleList(_Stage(*pair) for pair in zip([in_channels, *widths], widths))
         self.bottleneck = _Block(widths[-1], 2 * widths[-1])
         self.decoders = nn.ModuleList(_Stage(3 * width, width) for width in reversed(widths))
@@ -69,14 +69,17 @@ class UNet(nn.Module):
 
     def maps(self, image: Tensor) -> list[Tensor]:
         """Each head's output, (N, 1, H, W)."""
-        features, skips = image, []
+        features = image
+        skips = []
         for encoder in self.encoders:
             skips.append(encoder(features))
             features = functional.max_pool2d(skips[-1], 2)
         features = self.bottleneck(features)
         for decoder, skip in zip(self.decoders, reversed(skips)):
             features = decoder(torch.cat([_enlarge(features, skip), skip], 1))
-        return [self.head(features)] if self.out_channels == 1 else [head(features) for head in self.heads]
+        if self.out_channels == 1:
+            return [self.head(features)]
+        return [head(features) for head in self.heads]
 
     def forward(self, image: Tensor) -> Tensor:
         return torch.cat(self.maps(image), 1)

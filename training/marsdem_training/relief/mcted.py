@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from marsdem.errors import MarsDEMError
 from marsdem.sun.ephemeris import PRODUCT_ID, sun_from_product_id
+from marsdem.sun.position import Sun
 from marsdem_training.data import Patch, Split
 from marsdem_training.relief.sources import Example, Source, to_example
 from marsdem_training.simulator.canvas import blur
@@ -13,35 +16,56 @@ from marsdem_training.simulator.scene import PIXEL_SIZE_M, SimulatedScene
 
 #: Under this correlation of brightness and slope, neither sun lit the patch, or the stereo is noise.
 LEAST_CORRELATION = 0.2
+#: The share of a patch that must have both image and heights.
+LEAST_KNOWN_SHARE = 0.3
+#: Shading is compared between these two blurs: above the stereo's noise, and below most changes of albedo.
+FINE_SIGMA_PX = 3
+COARSE_SIGMA_PX = 20
 PATCHES_PER_SEED = 6
 ATTEMPTS_PER_SEED = 200
 
 
-def _band(values: np.ndarray) -> np.ndarray:
-    return blur(values, 3) - blur(values, 20)
+class _Match(NamedTuple):
+    """How well a sun explains a patch's brightness. ``gain`` is brightness per unit of slope toward it."""
+
+    sun: Sun
+    correlation: float
+    gain: float
 
 
 def patch_example(patch: Patch, side_px: int) -> Example | None:
     """The patch under whichever of its name's two suns its shading shows; None if it shows neither."""
-    image, heights, trusted = (values[:side_px, :side_px] for values in (patch.image, patch.elevation_m, patch.valid))
-    valid = image > 0
-    known = trusted & (blur(valid.astype(np.float32), 3) > 0.99)
+    crop = np.s_[:side_px, :side_px]
+    valid = patch.image[crop] > 0
+    has_heights = patch.valid[crop]
+    known = has_heights & (blur(valid.astype(np.float32), FINE_SIGMA_PX) > 0.99)
     suns = [sun for match in PRODUCT_ID.finditer(patch.name) if (sun := sun_from_product_id(match[0]))]
-    if known.mean() < 0.3 or not suns:
+    if known.mean() < LEAST_KNOWN_SHARE or not suns:
         return None
-    image, heights = np.where(valid, image, image[valid].mean()).astype(np.float32), heights - heights.mean()
-    brightness = _band(image)[known]
-    down, across = (_band(part)[known] for part in np.gradient(heights, PIXEL_SIZE_M))
-    fits = []
-    for sun in suns:
-        facing = down * np.cos(np.radians(sun.azimuth_deg)) - across * np.sin(np.radians(sun.azimuth_deg))
-        fits.append((facing @ brightness / (np.linalg.norm(facing) * np.linalg.norm(brightness) + 1e-9), facing, sun))
-    correlation, facing, sun = max(fits, key=lambda fit: fit[0])
-    if correlation < LEAST_CORRELATION:
+    image = np.where(valid, patch.image[crop], patch.image[crop][valid].mean()).astype(np.float32)
+    heights_m = patch.elevation_m[crop] - patch.elevation_m[crop].mean()
+    brightness = _band_pass(image)[known]
+    down, across = (_band_pass(slope)[known] for slope in np.gradient(heights_m, PIXEL_SIZE_M))
+    best = max((_match(sun, brightness, across, down) for sun in suns), key=lambda match: match.correlation)
+    if best.correlation < LEAST_CORRELATION:
         return None
-    gain = float(facing @ brightness / (facing @ facing))
-    scene = SimulatedScene(image, valid, heights, sun.azimuth_deg, sun.incidence_deg, gain)
-    return to_example(scene, sun.azimuth_deg, sun.incidence_deg, trusted, is_calibrated=False)
+    sun = best.sun
+    scene = SimulatedScene(image, valid, heights_m, sun.azimuth_deg, sun.incidence_deg, best.gain)
+    return to_example(scene, sun.azimuth_deg, sun.incidence_deg, has_heights, is_calibrated=False)
+
+
+def _band_pass(values: np.ndarray) -> np.ndarray:
+    return blur(values, FINE_SIGMA_PX) - blur(values, COARSE_SIGMA_PX)
+
+
+def _match(sun: Sun, brightness: np.ndarray, across: np.ndarray, down: np.ndarray) -> _Match:
+    azimuth = np.radians(sun.azimuth_deg)
+    facing = down * np.cos(azimuth) - across * np.sin(azimuth)
+    if not facing.any():
+        return _Match(sun, correlation=0, gain=0)
+    covariance = facing @ brightness
+    correlation = covariance / (np.linalg.norm(facing) * np.linalg.norm(brightness) + 1e-9)
+    return _Match(sun, float(correlation), float(covariance / (facing @ facing)))
 
 
 def with_mcted(split: Split, simulated: Source, side_px: int) -> Source:

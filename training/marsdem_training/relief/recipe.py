@@ -12,17 +12,28 @@ from marsdem.errors import MarsDEMError
 from marsdem.export.checkpoint import is_relief, load_checkpoint
 from marsdem.export.onnx_file import export_checkpoint
 from marsdem.files import publishing
+from marsdem.models.spec import SUN_AWARE_MULTIPLE_PX
 from marsdem.networks.relief import ReliefNet
+from marsdem.options import BUNDLED_MODEL
 from marsdem_training.data import open_splits
 from marsdem_training.relief.anchoring_loss import Summary, anchoring_objective, summarise
 from marsdem_training.relief.fitting import fit
 from marsdem_training.relief.mcted import with_mcted
-from marsdem_training.relief.shading_loss import shading_objective
+from marsdem_training.relief.shading_loss import CROPS, shading_objective
 from marsdem_training.relief.sources import Source, read_terrain, simulated
 from marsdem_training.runs import check_same_run, claimed
 
 BUNDLED_WEIGHTS = Path(__file__).with_name("marsdem.pt")
-SHADING_SEED, ANCHORING_SEED = 1_000_000, 2_000_000
+#: Each stage's first seed. They are far from each other, and from those of the scenes that models are scored on.
+SHADING_SEED = 1_000_000
+ANCHORING_SEED = 2_000_000
+SHADING_RATE = 4e-3
+ANCHORING_RATE = 3e-3
+FINE_TUNING_RATE_SHARE = 0.25
+#: The sides of simulated scenes. The second stage needs room for several of the reference's cells.
+SHADING_SCENE_PX = 640
+ANCHORING_SCENE_PX = 768
+LARGEST_CROP_PX = CROPS[-1][0]
 
 
 @dataclass(frozen=True)
@@ -42,11 +53,13 @@ class Recipe:
 def _sources(recipe: Recipe) -> tuple[Source, Source]:
     terrains = [read_terrain(Path(path), recipe.terrain_pixel_m) for path in recipe.terrain]
     if recipe.mcted is None:
-        return simulated(640, terrains), simulated(768, terrains)
+        return simulated(SHADING_SCENE_PX, terrains), simulated(ANCHORING_SCENE_PX, terrains)
     (split,) = open_splits(recipe.mcted, "train")
-    side_px = split.patch_px // 16 * 16
-    if side_px < 192:
-        raise MarsDEMError(f"{recipe.mcted} has patches of {split.patch_px} px: this network needs 192 or more.")
+    side_px = split.patch_px // SUN_AWARE_MULTIPLE_PX * SUN_AWARE_MULTIPLE_PX
+    if side_px < LARGEST_CROP_PX:
+        raise MarsDEMError(
+            f"{recipe.mcted} has patches of {split.patch_px} px: this network needs {LARGEST_CROP_PX} or more."
+        )
     mixed = with_mcted(split, simulated(side_px, terrains), side_px)
     return mixed, mixed
 
@@ -55,7 +68,7 @@ def _starting_network(recipe: Recipe) -> ReliefNet:
     torch.manual_seed(0)
     network = ReliefNet()
     if recipe.start is not None:
-        checkpoint = load_checkpoint(BUNDLED_WEIGHTS if recipe.start == "marsdem" else Path(recipe.start))
+        checkpoint = load_checkpoint(BUNDLED_WEIGHTS if recipe.start == BUNDLED_MODEL else Path(recipe.start))
         if not is_relief(checkpoint):
             raise MarsDEMError(
                 f"{recipe.start} is not a sun-aware network: start from 'marsdem' or from its own checkpoint."
@@ -71,7 +84,7 @@ def train(recipe: Recipe, folder: Path, device: str) -> Path:
     torch.set_flush_denormal(True)
     shading_source, anchoring_source = _sources(recipe)
     network = _starting_network(recipe).to(device)
-    rate = 0.25 if recipe.start else 1.0
+    rate_share = FINE_TUNING_RATE_SHARE if recipe.start else 1.0
 
     def summaries(seed: int) -> list[Summary]:
         return [summarise(network.shading, example) for example in anchoring_source(seed)]
@@ -85,9 +98,9 @@ def train(recipe: Recipe, folder: Path, device: str) -> Path:
         objective = shading_objective(
             network.shading, shading_source, SHADING_SEED, recipe.shading_steps, recipe.bfloat16
         )
-        fit(network.shading, objective, recipe.shading_steps, 4e-3 * rate, folder / "shading.pt")
+        fit(network.shading, objective, recipe.shading_steps, SHADING_RATE * rate_share, folder / "shading.pt")
         objective = anchoring_objective(network.anchoring, summaries, ANCHORING_SEED)
-        fit(network.anchoring, objective, recipe.anchoring_steps, 3e-3 * rate, folder / "anchoring.pt")
+        fit(network.anchoring, objective, recipe.anchoring_steps, ANCHORING_RATE * rate_share, folder / "anchoring.pt")
         with publishing(folder / "model.pt") as draft:
             torch.save(network.cpu().checkpoint(), draft)
         export_checkpoint(folder / "model.pt", folder / "model.onnx")

@@ -11,8 +11,20 @@ import numpy as np
 import torch
 
 from marsdem.errors import MarsDEMError
+from marsdem.geo.mars import HEIGHT_LIMIT_M
 from marsdem.models.window import Octant, standardise
 from marsdem_training.simulator.scene import SimulatedScene, build_ground, observe
+
+IMAGES_PER_GROUND = 3
+#: The errors of a sun's azimuth and incidence, as standard deviations: when it is on record, and when it is estimated.
+RECORDED_SUN_ERRORS_DEG = (3, 2)
+ESTIMATED_SUN_ERRORS_DEG = (20, 12)
+ESTIMATED_SUN_SHARE = 0.25
+INCIDENCE_RANGE_DEG = (20, 88)
+#: Holes must be bridged, but matter less. Geologists judge a DEM by its craters, which cover little of the ground.
+HOLE_WEIGHT = 0.3
+EXTRA_CRATER_WEIGHT = 3
+LEAST_GAIN = 1e-4
 
 
 @dataclass(frozen=True)
@@ -36,19 +48,27 @@ Source = Callable[[int], list[Example]]
 
 def to_example(
     scene: SimulatedScene,
-    told_azimuth_deg: float,
-    told_incidence_deg: float,
+    given_azimuth_deg: float,
+    given_incidence_deg: float,
     weight: np.ndarray,
     is_calibrated: bool = True,
 ) -> Example:
-    """Prepare a scene as the backend would, given the sun that it would be told."""
-    octant = Octant.of(told_azimuth_deg)
+    """Prepare a scene as the backend would.
+
+    Args:
+        scene: The image and its true heights.
+        given_azimuth_deg: The sun as the model is given it, which may be off.
+        given_incidence_deg: Likewise.
+        weight: How much each pixel's error counts (rows, columns).
+        is_calibrated: Whether the model is given the image's contrast.
+    """
+    octant = Octant.of(given_azimuth_deg)
     image, contrast = standardise(scene.image, scene.valid)
     maps = np.stack([image, scene.valid, scene.elevation_m / scene.pixel_size_m, weight], dtype=np.float32)
-    turned = torch.from_numpy(octant.turn(maps).copy())[:, None, None]
-    sun = torch.tensor([[octant.offset_rad, np.radians(told_incidence_deg)]], dtype=torch.float32)
-    gain = max(contrast * float(scene.image[scene.valid].mean()) / scene.shading_gain, 1e-4)
-    return Example(turned[0], turned[1], turned[2], turned[3], sun, contrast * is_calibrated, gain)
+    turned_image, valid, heights, turned_weight = torch.from_numpy(octant.turn(maps).copy())[:, None, None]
+    sun = torch.tensor([[octant.offset_rad, np.radians(given_incidence_deg)]], dtype=torch.float32)
+    gain = max(contrast * float(scene.image[scene.valid].mean()) / scene.shading_gain, LEAST_GAIN)
+    return Example(turned_image, valid, heights, turned_weight, sun, contrast * is_calibrated, gain)
 
 
 def read_terrain(path: Path, pixel_size_m: float) -> np.ndarray:
@@ -56,21 +76,25 @@ def read_terrain(path: Path, pixel_size_m: float) -> np.ndarray:
     heights = cv2.imread(str(path), cv2.IMREAD_UNCHANGED)
     if heights is None or heights.ndim != 2:
         raise MarsDEMError(f"{path} is not a one-band TIFF: give a DTM as a Float32 GeoTIFF.")
-    return np.where(np.abs(heights) < 30_000, heights / pixel_size_m, np.nan).astype(np.float32)
+    return np.where(np.abs(heights) < HEIGHT_LIMIT_M, heights / pixel_size_m, np.nan).astype(np.float32)
 
 
 def simulated(size_px: int, terrains: Sequence[np.ndarray] = ()) -> Source:
-    """Three images of each simulated ground. The sun told is a little off, and sometimes only a guess."""
+    """Several images of each simulated ground. The sun given is a little off, and sometimes far off."""
 
     def examples(seed: int) -> list[Example]:
-        canvas, made = build_ground(seed, size_px, terrains), []
-        for _ in range(3):
+        canvas = build_ground(seed, size_px, terrains)
+        made = []
+        for _ in range(IMAGES_PER_GROUND):
             scene = observe(canvas)
-            is_guess = canvas.chance(0.25)
-            azimuth_deg = scene.azimuth_deg + canvas.random.normal(0, 20 if is_guess else 3)
-            incidence_deg = np.clip(scene.incidence_deg + canvas.random.normal(0, 12 if is_guess else 2), 20, 88)
-            # Geologists judge a DEM by its craters, which cover little of the ground.
-            weight = (0.3 + 0.7 * scene.valid) * (1 + 3 * canvas.cratered)
+            is_estimated = canvas.chance(ESTIMATED_SUN_SHARE)
+            azimuth_error_deg, incidence_error_deg = (
+                ESTIMATED_SUN_ERRORS_DEG if is_estimated else RECORDED_SUN_ERRORS_DEG
+            )
+            azimuth_deg = scene.azimuth_deg + canvas.random.normal(0, azimuth_error_deg)
+            incidence_deg = scene.incidence_deg + canvas.random.normal(0, incidence_error_deg)
+            incidence_deg = np.clip(incidence_deg, *INCIDENCE_RANGE_DEG)
+            weight = (HOLE_WEIGHT + (1 - HOLE_WEIGHT) * scene.valid) * (1 + EXTRA_CRATER_WEIGHT * canvas.cratered)
             made.append(to_example(scene, azimuth_deg, incidence_deg, weight))
             canvas.turn()
         return made

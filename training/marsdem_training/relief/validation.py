@@ -2,103 +2,143 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import cv2
 import numpy as np
 from scipy.stats import spearmanr
 
+from marsdem.analysis.morphometry.depth import crater_depth_m
+from marsdem.geo.cells import CELL_PX
 from marsdem.models.runtime.model import Model
 from marsdem.models.window import Octant, ReferenceWindow, standardise, window_inputs
 from marsdem.sun.estimate import estimate_azimuth_deg
 from marsdem_training.simulator.craters import add_crater
 from marsdem_training.simulator.references import degrade
-from marsdem_training.simulator.scene import SimulatedScene, build_ground, observe
+from marsdem_training.simulator.scene import PIXEL_SIZE_M, SimulatedScene, build_ground, observe
 
 SIZE_PX = 640
 #: Training seeds start at a million.
 FIRST_SEED = 500
-
-
-def _shrunk(values: np.ndarray, factor: int) -> np.ndarray:
-    return cv2.resize(values, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
-
-
-def _reference(scene: SimulatedScene, random: np.random.Generator) -> ReferenceWindow:
-    heights_px, positions, cell_m = degrade(
-        _shrunk(scene.elevation_m / scene.pixel_size_m, 8), 8 * scene.pixel_size_m, random
-    )
-    return ReferenceWindow(heights_px, positions, cell_m / scene.pixel_size_m)
-
-
-def _predict(
-    model: Model, scene: SimulatedScene, reference: ReferenceWindow | None, calibrated: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
-    """Heights above the reference in metres, and confidence, at half size."""
-    octant, (scores, contrast) = Octant.of(scene.azimuth_deg), standardise(scene.image, scene.valid)
-    (outputs,) = model.run(
-        [window_inputs(scores, scene.valid, octant, scene.incidence_deg, contrast * calibrated, reference)]
-    )
-    return octant.turn_back(outputs["detail"][0]) * scene.pixel_size_m, octant.turn_back(outputs["confidence"][0])
-
-
-def _depth_m(heights_m: np.ndarray, distance: np.ndarray) -> float:
-    """Breton's rule, after taking out the plane of the rim."""
-    rim, plane = np.abs(distance - 1) < 0.08, np.dstack([np.ones_like(distance), *np.indices(distance.shape)])
-    level = heights_m - plane @ np.linalg.lstsq(plane[rim], heights_m[rim], rcond=None)[0]
-    return float(np.percentile(level[rim], 60) - np.percentile(level[distance < 1], 3))
-
-
-def _scores(model: Model, seed: int) -> Iterator[tuple[str, float]]:
-    canvas = build_ground(seed, SIZE_PX)
-    radius_px, centre = canvas.log_uniform(10, 60), SIZE_PX / 2
-    plain = observe(canvas)
-    add_crater(canvas, centre, centre, radius_px, canvas.uniform(0.8, 1), 0)
-    cratered = observe(canvas)
-
-    reference = _reference(plain, canvas.random)
-    reference_m = reference.heights_px * plain.pixel_size_m
-    detail_m, confidence = _predict(model, plain, reference)
-    valid = _shrunk(plain.valid.astype(np.float32), 8) == 1
-    found, true = _shrunk(detail_m.copy(), 4)[valid], (_shrunk(plain.elevation_m, 8) - reference_m)[valid]
-    ratio = float(np.linalg.norm(found - true) / np.linalg.norm(true))
-    yield "rmse_over_reference", ratio
-    yield "share_worse_than_reference", ratio > 1
-    yield "detail_r", np.corrcoef(found, true)[0, 1]
-    error = detail_m + cv2.resize(reference_m, detail_m.shape) - _shrunk(plain.elevation_m, 2)
-    slope_error = _shrunk(np.hypot(*np.gradient(error)), 8)
-    yield "confidence_error_rank_r", spearmanr(_shrunk(confidence.copy(), 8).ravel(), slope_error.ravel())[0]
-    true_slope = _shrunk(np.hypot(*np.gradient(_shrunk(plain.elevation_m, 2))), 8)
-    yield (
-        "confidence_relative_error_rank_r",
-        spearmanr(_shrunk(confidence.copy(), 8).ravel(), (slope_error / true_slope).ravel())[0],
-    )
-    scores = standardise(plain.image, plain.valid)[0]
-    for name, given in ("image", None), ("reference", reference_m):
-        yield (
-            f"sun_error_from_{name}_deg",
-            abs(estimate_azimuth_deg(scores, plain.valid, given, np.diag([1.0, -1])) - plain.azimuth_deg),
-        )
-
-    distance = np.hypot(*(2 * np.indices(detail_m.shape) + 0.5 - centre)) / radius_px
-    true_depth_m = _depth_m(_shrunk(cratered.elevation_m, 2), distance)
-    reference = _reference(cratered, canvas.random)
-    reference_m = reference.heights_px * plain.pixel_size_m
-    for name, heights_m in {
-        "anchored": _predict(model, cratered, reference)[0] + cv2.resize(reference_m, distance.shape),
-        "calibrated": _predict(model, cratered, reference, True)[0] + cv2.resize(reference_m, distance.shape),
-        "relative": _predict(model, cratered, None)[0],
-    }.items():
-        yield f"fresh_crater_depth_error_{name}", abs(_depth_m(heights_m, distance) / true_depth_m - 1)
-        yield f"fresh_crater_depth_ratio_{name}", _depth_m(heights_m, distance) / true_depth_m
+#: The model's maps have one value for this many pixels each way.
+STRIDE = 2
+#: Confidence and errors are compared as means over squares of this many of those values a side.
+RANKED_SQUARE = 8
+#: The fresh crater that is planted in the middle of each scene.
+CRATER_RADIUS_RANGE_PX = (10, 60)
+CRATER_FRESHNESS_RANGE = (0.8, 1)
+#: In radii: how far from the circle a pixel still counts as the rim.
+RIM_HALF_WIDTH = 0.08
+#: From columns and rows to east and north.
+NORTH_UP = np.diag([1.0, -1])
 
 
 def validate(model: Model, scenes: int) -> dict[str, float]:
-    """The median of each score over the scenes, or for a share its mean."""
-    table: dict[str, list[float]] = {}
-    for seed in range(FIRST_SEED, FIRST_SEED + scenes):
-        for name, value in _scores(model, seed):
-            table.setdefault(name, []).append(value)
+    """The median of each score over so many scenes, or for a share its mean."""
+    rows = [_scene_scores(model, seed) for seed in range(FIRST_SEED, FIRST_SEED + scenes)]
+    scores = {}
+    for name in rows[0]:
+        values = [row[name] for row in rows]
+        scores[name] = round(float(np.mean(values) if name.startswith("share_") else np.nanmedian(values)), 3)
+    return scores
+
+
+def _scene_scores(model: Model, seed: int) -> dict[str, float]:
+    canvas = build_ground(seed, SIZE_PX)
+    radius_px = canvas.log_uniform(*CRATER_RADIUS_RANGE_PX)
+    scene = observe(canvas)
+    add_crater(canvas, SIZE_PX / 2, SIZE_PX / 2, radius_px, canvas.uniform(*CRATER_FRESHNESS_RANGE), infill_tone=0)
+    cratered = observe(canvas)
+    reference = _reference(scene, canvas.random)
+    cratered_reference = _reference(cratered, canvas.random)
+    detail_m, confidence = _predict(model, scene, reference)
     return {
-        name: round(float((np.mean if "share" in name else np.nanmedian)(values)), 3) for name, values in table.items()
+        **_height_scores(scene, reference, detail_m),
+        **_confidence_scores(scene, _with_reference(detail_m, reference), confidence),
+        **_sun_scores(scene, reference),
+        **_crater_scores(model, cratered, cratered_reference, radius_px),
     }
+
+
+def _height_scores(scene: SimulatedScene, reference: ReferenceWindow, detail_m: np.ndarray) -> dict[str, float]:
+    valid = _shrunk(scene.valid.astype(np.float32), CELL_PX) == 1
+    predicted = _shrunk(detail_m, CELL_PX // STRIDE)[valid]
+    true = (_shrunk(scene.elevation_m, CELL_PX) - reference.heights_px * PIXEL_SIZE_M)[valid]
+    ratio = float(np.linalg.norm(predicted - true) / np.linalg.norm(true))
+    return {
+        "rmse_over_reference": ratio,
+        "share_worse_than_reference": ratio > 1,
+        "detail_r": np.corrcoef(predicted, true)[0, 1],
+    }
+
+
+def _confidence_scores(scene: SimulatedScene, heights_m: np.ndarray, confidence: np.ndarray) -> dict[str, float]:
+    """Rank correlations, which are negative where confidence is of use."""
+    true_m = _shrunk(scene.elevation_m, STRIDE)
+    slope_error = _shrunk(np.hypot(*np.gradient(heights_m - true_m)), RANKED_SQUARE).ravel()
+    true_slope = _shrunk(np.hypot(*np.gradient(true_m)), RANKED_SQUARE).ravel()
+    mean_confidence = _shrunk(confidence, RANKED_SQUARE).ravel()
+    return {
+        "confidence_error_rank_r": spearmanr(mean_confidence, slope_error)[0],
+        "confidence_relative_error_rank_r": spearmanr(mean_confidence, slope_error / true_slope)[0],
+    }
+
+
+def _sun_scores(scene: SimulatedScene, reference: ReferenceWindow) -> dict[str, float]:
+    image, _ = standardise(scene.image, scene.valid)
+
+    def error_deg(reference_m: np.ndarray | None) -> float:
+        return abs(estimate_azimuth_deg(image, scene.valid, reference_m, NORTH_UP) - scene.azimuth_deg)
+
+    return {
+        "sun_error_from_image_deg": error_deg(None),
+        "sun_error_from_reference_deg": error_deg(reference.heights_px * PIXEL_SIZE_M),
+    }
+
+
+def _crater_scores(
+    model: Model, scene: SimulatedScene, reference: ReferenceWindow, radius_px: float
+) -> dict[str, float]:
+    true_depth_m = _depth_m(_shrunk(scene.elevation_m, STRIDE), radius_px)
+    predictions = {
+        "anchored": _with_reference(_predict(model, scene, reference)[0], reference),
+        "calibrated": _with_reference(_predict(model, scene, reference, is_calibrated=True)[0], reference),
+        "relative": _predict(model, scene, None)[0],
+    }
+    scores = {}
+    for name, heights_m in predictions.items():
+        ratio = _depth_m(heights_m, radius_px) / true_depth_m
+        scores[f"fresh_crater_depth_error_{name}"] = abs(ratio - 1)
+        scores[f"fresh_crater_depth_ratio_{name}"] = ratio
+    return scores
+
+
+def _depth_m(heights_m: np.ndarray, radius_px: float) -> float:
+    """The planted crater's depth in heights at half size, by the rule of ``marsdem measure``."""
+    distance = np.hypot(*(STRIDE * np.indices(heights_m.shape) + 0.5 - SIZE_PX / 2)) / radius_px
+    rim = np.abs(distance - 1) < RIM_HALF_WIDTH
+    inside = distance < 1
+    return float(crater_depth_m(np.argwhere(rim), heights_m[rim], np.argwhere(inside), heights_m[inside]))
+
+
+def _shrunk(values: np.ndarray, factor: int) -> np.ndarray:
+    return cv2.resize(np.ascontiguousarray(values), None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+
+
+def _reference(scene: SimulatedScene, random: np.random.Generator) -> ReferenceWindow:
+    true_px = _shrunk(scene.elevation_m / PIXEL_SIZE_M, CELL_PX)
+    heights_px, positions, cell_m = degrade(true_px, CELL_PX * PIXEL_SIZE_M, random)
+    return ReferenceWindow(heights_px, positions, cell_m / PIXEL_SIZE_M)
+
+
+def _with_reference(detail_m: np.ndarray, reference: ReferenceWindow) -> np.ndarray:
+    return detail_m + cv2.resize(reference.heights_px * PIXEL_SIZE_M, detail_m.shape)
+
+
+def _predict(
+    model: Model, scene: SimulatedScene, reference: ReferenceWindow | None, is_calibrated: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Heights above the reference in metres, and confidence, at half size."""
+    octant = Octant.of(scene.azimuth_deg)
+    image, contrast = standardise(scene.image, scene.valid)
+    inputs = window_inputs(image, scene.valid, octant, scene.incidence_deg, contrast * is_calibrated, reference)
+    (outputs,) = model.run([inputs])
+    return octant.turn_back(outputs["detail"][0]) * PIXEL_SIZE_M, octant.turn_back(outputs["confidence"][0])
