@@ -5,39 +5,76 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from marsdem_training.simulator.canvas import Canvas, blur, step
+from marsdem_training.simulator.canvas import LEAST_SPREAD, Canvas, blur, step
+
+#: A dust devil's track is so many steps of this length.
+TRACK_STEPS = 40
+TRACK_STEP_PX = 10
+#: Blurs are wrong this near the canvas's edges.
+EDGE_PX = 20
 
 
 def add_albedo(canvas: Canvas) -> None:
-    """Mottling, sharp-edged units, dust-devil tracks, and tones that follow slopes and hollows."""
-    mottling = canvas.noise(canvas.log_uniform(60, 1200), 2, canvas.uniform(1.3, 2.1), canvas.log_uniform(1, 3))
-    canvas.albedo += 0.6 * canvas.tone() * mottling
+    """Mottling, sharp-edged units, tones that follow slopes and crests, and dust-devil tracks."""
+    _add_mottling(canvas)
     for _ in range(canvas.random.integers(3)):
-        field = canvas.noise(canvas.log_uniform(40, 1200), 3, canvas.uniform(1.3, 2.2), canvas.log_uniform(1, 3))
-        if canvas.chance(0.5):  # Units crop out at one level, and sand gathers in low ground.
-            relief = canvas.height - cv2.blur(canvas.height, (int(canvas.log_uniform(15, 300)),) * 2)
-            field = 0.5 * field + relief / (float(relief.std()) + 1e-6)
-        unit = step((field - canvas.uniform(-1.5, 1.5)) * canvas.log_uniform(1, 20))
-        canvas.albedo += 1.5 * canvas.tone() * unit
-        if canvas.chance(0.4):
-            canvas.albedo += 0.5 * canvas.tone() * unit * canvas.noise(canvas.log_uniform(6, 60), 2, 1.3)
+        _add_unit(canvas)
     if canvas.chance(0.4):
-        steepness = canvas.slope(canvas.log_uniform(1, 4))
-        canvas.albedo += canvas.tone() * np.tanh(steepness / (2.5 * float(steepness.mean()) + 1e-6)) ** 2
-    if canvas.chance(0.4):  # Wind strips crests to bright rock, and leaves dark sand at their feet.
-        sigma_px = canvas.log_uniform(1.5, 5)
-        crests = blur(canvas.height, sigma_px) - blur(canvas.height, 2 * sigma_px)
-        canvas.albedo += (
-            canvas.patchiness
-            * canvas.uniform(-0.2, 1.0)
-            * np.tanh(crests / (4 * float(crests[20:-20, 20:-20].std()) + 1e-6))
-        )
+        _tint_slopes(canvas)
+    if canvas.chance(0.4):
+        _tint_crests(canvas)
     if canvas.chance(0.1):
-        tracks = np.zeros_like(canvas.albedo)
-        for _ in range(int(canvas.log_uniform(3, 60))):
-            heading = np.cumsum(canvas.random.normal(0, 0.15, 40)) + canvas.uniform(0, 2 * np.pi)
-            path = canvas.random.uniform(0, canvas.size_px, 2) + np.cumsum(
-                10 * np.c_[np.cos(heading), np.sin(heading)], 0
-            )
-            cv2.polylines(tracks, [path.astype(np.int32)], False, canvas.uniform(0.2, 1), int(canvas.log_uniform(1, 9)))
-        canvas.albedo -= abs(canvas.tone()) * blur(tracks, canvas.uniform(0.7, 2.5))
+        _add_tracks(canvas)
+
+
+def _add_mottling(canvas: Canvas) -> None:
+    mottling = canvas.noise(
+        longest_px=canvas.log_uniform(60, 1200), power=canvas.uniform(1.3, 2.1), stretch=canvas.log_uniform(1, 3)
+    )
+    canvas.albedo += 0.6 * canvas.tone() * mottling
+
+
+def _add_unit(canvas: Canvas) -> None:
+    field = canvas.noise(
+        longest_px=canvas.log_uniform(40, 1200),
+        shortest_px=3,
+        power=canvas.uniform(1.3, 2.2),
+        stretch=canvas.log_uniform(1, 3),
+    )
+    if canvas.chance(0.5):  # Units crop out at one level, and sand gathers in low ground.
+        reach_px = int(canvas.log_uniform(15, 300))
+        relief = canvas.height - cv2.blur(canvas.height, (reach_px, reach_px))
+        field = 0.5 * field + relief / (float(relief.std()) + LEAST_SPREAD)
+    threshold = canvas.uniform(-1.5, 1.5)
+    sharpness = canvas.log_uniform(1, 20)
+    unit = step((field - threshold) * sharpness)
+    canvas.albedo += 1.5 * canvas.tone() * unit
+    if canvas.chance(0.4):  # A mottling of its own.
+        canvas.albedo += 0.5 * canvas.tone() * unit * canvas.noise(longest_px=canvas.log_uniform(6, 60), power=1.3)
+
+
+def _tint_slopes(canvas: Canvas) -> None:
+    steepness = canvas.slope(sigma_px=canvas.log_uniform(1, 4))
+    canvas.albedo += canvas.tone() * np.tanh(steepness / (2.5 * float(steepness.mean()) + LEAST_SPREAD)) ** 2
+
+
+def _tint_crests(canvas: Canvas) -> None:
+    """Wind strips crests to bright rock, and leaves dark sand at their feet."""
+    sigma_px = canvas.log_uniform(1.5, 5)
+    crests = blur(canvas.height, sigma_px) - blur(canvas.height, 2 * sigma_px)
+    spread = float(crests[EDGE_PX:-EDGE_PX, EDGE_PX:-EDGE_PX].std())
+    tone = canvas.patchiness * canvas.uniform(-0.2, 1.0)
+    canvas.albedo += tone * np.tanh(crests / (4 * spread + LEAST_SPREAD))
+
+
+def _add_tracks(canvas: Canvas) -> None:
+    tracks = np.zeros_like(canvas.albedo)
+    for _ in range(int(canvas.log_uniform(3, 60))):
+        turns = canvas.random.normal(0, 0.15, TRACK_STEPS)
+        heading = np.cumsum(turns) + canvas.uniform(0, 2 * np.pi)
+        start = canvas.random.uniform(0, canvas.size_px, 2)
+        path = start + np.cumsum(TRACK_STEP_PX * np.c_[np.cos(heading), np.sin(heading)], 0)
+        darkness = canvas.uniform(0.2, 1)
+        width_px = int(canvas.log_uniform(1, 9))
+        cv2.polylines(tracks, [path.astype(np.int32)], isClosed=False, color=darkness, thickness=width_px)
+    canvas.albedo -= abs(canvas.tone()) * blur(tracks, canvas.uniform(0.7, 2.5))

@@ -6,6 +6,13 @@ import cv2
 import numpy as np
 from scipy import fft
 
+#: A Gaussian's tail is held above exp(-this), as denormal numbers are slow.
+LARGEST_DECAY = 30
+#: Noise with waves over half as long as the canvas is made on a square this much larger, or it would wrap around.
+UNWRAPPING_MARGIN = 1.25
+#: Keeps the spread of a blank map from dividing by zero.
+LEAST_SPREAD = 1e-6
+
 
 def blur(values: np.ndarray, sigma_px: float) -> np.ndarray:
     """A Gaussian blur."""
@@ -17,8 +24,21 @@ def step(values: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(values)
 
 
+def decay(exponent: np.ndarray) -> np.ndarray:
+    """exp(-exponent), for exponents that may be very large."""
+    return np.exp(-np.minimum(exponent, LARGEST_DECAY))
+
+
 class Canvas:
-    """Square float32 maps of height and log albedo, with the generator that draws on them."""
+    """Square float32 maps of height and log albedo, with the generator that draws on them.
+
+    Attributes:
+        height: In pixels.
+        albedo: Its logarithm, about any level.
+        cratered: Where craters lie that are of a size to be measured.
+        rows: Each pixel's row.
+        columns: Each pixel's column.
+    """
 
     def __init__(self, random: np.random.Generator, size_px: int) -> None:
         self.random = random
@@ -34,9 +54,9 @@ class Canvas:
 
     def turn(self) -> None:
         """Turn the ground a quarter, so that another image of it shows other slopes."""
-        self.height, self.albedo, self.cratered = (
-            np.rot90(m).copy() for m in (self.height, self.albedo, self.cratered)
-        )
+        self.height = np.rot90(self.height).copy()
+        self.albedo = np.rot90(self.albedo).copy()
+        self.cratered = np.rot90(self.cratered).copy()
 
     def chance(self, probability: float) -> bool:
         """True with this probability."""
@@ -55,34 +75,48 @@ class Canvas:
         return self.patchiness * self.random.normal()
 
     def noise(self, longest_px: float, shortest_px: float = 2, power: float = 1.5, stretch: float = 1) -> np.ndarray:
-        """Unit-variance noise whose amplitude grows as wavelength to ``power``, drawn out along a random axis."""
-        side = fft.next_fast_len(int(self.size_px * (1.25 if longest_px > self.size_px / 2 else 1)), real=True)
-        count = min(side // 2, int(1.5 * side / shortest_px) + 2)
+        """A map of noise with a mean of 0 and a variance of 1.
+
+        Args:
+            longest_px: Its amplitude stops growing at this wavelength.
+            shortest_px: It fades out at this one.
+            power: Between them, amplitude grows as wavelength to this power.
+            stretch: How far it is drawn out along a random axis.
+        """
+        margin = UNWRAPPING_MARGIN if longest_px > self.size_px / 2 else 1
+        side = fft.next_fast_len(int(self.size_px * margin), real=True)
+        count = min(side // 2, int(1.5 * side / shortest_px) + 2)  # Higher frequencies have faded out.
         down = np.r_[0:count, -count:0].astype(np.float32)[:, None] / side
         across = np.arange(count, dtype=np.float32) / side
         angle = self.uniform(0, np.pi)
-        cos, sin = float(np.cos(angle)), float(np.sin(angle))
-        squared = (stretch * (across * cos + down * sin)) ** 2 + (down * cos - across * sin) ** 2
-        amplitude = (squared + longest_px**-2) ** (-power / 2) * np.exp(-np.minimum(squared * shortest_px**2 * 2, 30))
+        cos = float(np.cos(angle))
+        sin = float(np.sin(angle))
+        squared_frequency = (stretch * (across * cos + down * sin)) ** 2 + (down * cos - across * sin) ** 2
+        amplitude = (squared_frequency + longest_px**-2) ** (-power / 2) * decay(squared_frequency * shortest_px**2 * 2)
         amplitude[0, 0] = 0
         draws = self.random.standard_normal((2 * count, 2 * count), np.float32).view(np.complex64) * amplitude
         spectrum = np.zeros((side, count), np.complex64)
-        spectrum[:count], spectrum[-count:] = draws[:count], draws[count:]
+        spectrum[:count] = draws[:count]
+        spectrum[-count:] = draws[count:]
         field = fft.irfft(fft.ifft(spectrum, axis=0)[: self.size_px], side, axis=1)[:, : self.size_px]
         sample = field[::3, ::3]
         return (field - sample.mean()) / sample.std()
 
     def patches(self, softness: float = 0.5) -> np.ndarray:
         """Irregular regions, as weights from 0 to 1."""
-        field = self.noise(self.log_uniform(150, 900), 8, self.uniform(1.6, 2.3), self.log_uniform(1, 2))
-        return step((field - self.uniform(-0.7, 1.2)) / softness)
+        field = self.noise(
+            longest_px=self.log_uniform(150, 900),
+            shortest_px=8,
+            power=self.uniform(1.6, 2.3),
+            stretch=self.log_uniform(1, 2),
+        )
+        threshold = self.uniform(-0.7, 1.2)
+        return step((field - threshold) / softness)
 
     def warp(self, values: np.ndarray, wavelength_px: float, amount_px: float) -> np.ndarray:
         """Push a map about, which turns Gaussian noise into folds and lobes."""
-        shifts = [amount_px * self.noise(wavelength_px, wavelength_px / 4, 2.5) for _ in range(2)]
-        moved = cv2.remap(
-            values, self.columns + shifts[0], self.rows + shifts[1], cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
-        )
+        across, down = (amount_px * self.noise(wavelength_px, wavelength_px / 4, power=2.5) for _ in range(2))
+        moved = cv2.remap(values, self.columns + across, self.rows + down, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
         return blur(moved, 0.8)
 
     def slope(self, sigma_px: float = 1.0) -> np.ndarray:

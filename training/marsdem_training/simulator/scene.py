@@ -13,6 +13,17 @@ from marsdem_training.simulator.canvas import Canvas
 from marsdem_training.simulator.craters import add_crater_field, add_craters
 
 PIXEL_SIZE_M = 6.0
+#: The plains' RMS slope: from a third of a degree to twelve.
+RUGGEDNESS_RANGE = (0.006, 0.22)
+REAL_TERRAIN_SHARE = 0.2
+#: On a smooth plain the camera's noise rivals the shading, as on much of Mars. Its texture is fainter still.
+SMOOTH_PLAIN_SHARE = 0.3
+SMOOTH_PLAIN_RUGGEDNESS = 0.02
+SMOOTH_TEXTURE_RUGGEDNESS = 0.003
+#: The suns of real CTX images. Incidence has its least, commonest and greatest values.
+AZIMUTH_RANGE_DEG = (215, 320)
+INCIDENCE_TRIANGLE_DEG = (25, 48, 86)
+#: Landforms in the order that they form, each with its probability.
 BEFORE_CRATERS = (
     (landforms.mesas, 0.5),
     (landforms.mesas, 0.2),
@@ -43,20 +54,20 @@ class SimulatedScene:
 def build_ground(seed: int, size_px: int, terrains: Sequence[np.ndarray] = ()) -> Canvas:
     """Random terrain with its albedo. ``terrains`` are real DTMs to draw on, with heights in their own pixels."""
     canvas = Canvas(np.random.default_rng(seed), size_px)
-    ruggedness = canvas.log_uniform(0.006, 0.22)
-    if terrains and canvas.chance(0.2):
+    ruggedness = canvas.log_uniform(*RUGGEDNESS_RANGE)
+    if terrains and canvas.chance(REAL_TERRAIN_SHARE):
         landforms.real_terrain(canvas, terrains)
         ruggedness /= 3
     landforms.plains(canvas, ruggedness)
-    is_smooth_plain = canvas.chance(0.3)
-    if is_smooth_plain:  # Here the camera's noise rivals the shading, as on much of Mars.
+    is_smooth_plain = canvas.chance(SMOOTH_PLAIN_SHARE)
+    if is_smooth_plain:
         canvas.patchiness = canvas.log_uniform(0.005, 0.04)
-        canvas.height *= min(1, 0.02 / ruggedness)
+        canvas.height *= min(1, SMOOTH_PLAIN_RUGGEDNESS / ruggedness)
     craters = (add_craters, 0.92), (add_crater_field, 0.9 if is_smooth_plain else 0.15)
     for add, probability in (*BEFORE_CRATERS, *craters, *AFTER_CRATERS):
-        is_hushed = is_smooth_plain and add in (landforms.texture, landforms.knobs)
+        is_faint = is_smooth_plain and add in (landforms.texture, landforms.knobs)
         if canvas.chance(probability):
-            add(canvas, 0.003 if is_hushed else ruggedness)
+            add(canvas, SMOOTH_TEXTURE_RUGGEDNESS if is_faint else ruggedness)
     add_albedo(canvas)
     return canvas
 
@@ -64,11 +75,12 @@ def build_ground(seed: int, size_px: int, terrains: Sequence[np.ndarray] = ()) -
 def observe(canvas: Canvas, azimuth_deg: float | None = None, incidence_deg: float | None = None) -> SimulatedScene:
     """Photograph the ground, under a sun drawn from those of real CTX images unless one is given."""
     if azimuth_deg is None:
-        azimuth_deg = canvas.uniform(215, 320)
+        azimuth_deg = canvas.uniform(*AZIMUTH_RANGE_DEG)
     if incidence_deg is None:
-        incidence_deg = canvas.random.triangular(25, 48, 86)
+        incidence_deg = canvas.random.triangular(*INCIDENCE_TRIANGLE_DEG)
     radiance, gain = camera.illuminate(canvas, azimuth_deg, incidence_deg)
-    image, valid = camera.photograph(canvas, radiance), camera.coverage(canvas)
+    image = camera.photograph(canvas, radiance)
+    valid = camera.coverage(canvas)
     return SimulatedScene(image, valid, canvas.height * PIXEL_SIZE_M, azimuth_deg, incidence_deg, gain)
 
 
