@@ -5,19 +5,29 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import marsdem
 from benchmarks import study
 from benchmarks.networks import five_block, pytorch_mpx_per_s
 from benchmarks.scenes import scene
 
-#: What was timed, its seconds, the pixels done in them, and its peak memory in MB.
-Row = tuple[str, float, int, float]
+
+class Row(NamedTuple):
+    """One line of the table. Pixels and peak memory are 0 where they do not apply."""
+
+    what: str
+    seconds: float
+    pixels: int
+    peak_mb: float = 0
+
+
 # A child inherits its parent's peak memory, so a small launcher stands between.
 LAUNCHER = """
 import resource, subprocess, sys, time
@@ -30,15 +40,14 @@ print(time.perf_counter() - start, peak / 1e6)
 
 def process(folder: Path, what: str, pixels: int, *words: object, repeats: int = 3) -> Row:
     """The median run of a whole ``marsdem`` process."""
-    command, runs = (
-        [sys.executable, "-c", LAUNCHER, sys.executable, "-m", "marsdem", *map(str, words), "-o", str(folder / "out")],
-        [],
-    )
+    marsdem_command = [sys.executable, "-m", "marsdem", *map(str, words), "-o", str(folder / "out")]
+    command = [sys.executable, "-c", LAUNCHER, *marsdem_command]
+    runs = []
     for _ in range(repeats):
         runs.append(tuple(map(float, subprocess.check_output(command).split())))
         shutil.rmtree(folder / "out")
     seconds, megabytes = sorted(runs)[repeats // 2]
-    return what, seconds, pixels, megabytes
+    return Row(what, seconds, pixels, megabytes)
 
 
 def cli(folder: Path, what: str, width: int, height: int, *words: object, repeats: int = 3, **details: object) -> Row:
@@ -54,21 +63,12 @@ def predict(folder: Path) -> Iterator[Row]:
     yield cli(folder, "The same from a DEFLATE file", 4096, 4096, compress="DEFLATE")
     for side in 518, 4096:
         image, reference = scene(folder, side, side)
-        seconds = sorted(
-            marsdem.predict(image, folder / "python", reference=reference, overwrite=True).seconds for _ in range(3)
-        )[1]
-        yield f"`marsdem.predict()`, {side:,} x {side:,}", seconds, side * side, 0
+        runs = [marsdem.predict(image, folder / "python", reference=reference, overwrite=True) for _ in range(3)]
+        seconds = statistics.median(run.seconds for run in runs)
+        yield Row(f"`marsdem.predict()`, {side:,} x {side:,}", seconds, side**2)
     copies = [shutil.copy(image, folder / f"copy{number}.tif") for number in range(4)]
-    yield process(
-        folder,
-        "`marsdem batch`, four of 4,096 x 4,096",
-        4 * 4096**2,
-        "batch",
-        *copies,
-        "--reference",
-        reference,
-        repeats=1,
-    )
+    words = ["batch", *copies, "--reference", reference]
+    yield process(folder, "`marsdem batch`, four of 4,096 x 4,096", 4 * 4096**2, *words, repeats=1)
 
 
 def large(folder: Path) -> Iterator[Row]:
@@ -79,9 +79,8 @@ def large(folder: Path) -> Iterator[Row]:
 
 def heavy(folder: Path) -> Iterator[Row]:
     model = five_block(folder)
-    precision = marsdem.predict(scene(folder, 518, 518)[0], folder / "first", model=model, reference="none").metadata[
-        "MARSDEM_PRECISION"
-    ]
+    image, _ = scene(folder, 518, 518)
+    precision = marsdem.predict(image, folder / "first", model=model, reference="none").metadata["MARSDEM_PRECISION"]
     for side in 518, 4096:
         yield cli(folder, f"5-block U-Net in {precision}", side, side, "--model", model, repeats=1)
     yield cli(folder, "5-block U-Net with `--float32`", 4096, 4096, "--model", model, "--float32", repeats=1)
@@ -90,12 +89,8 @@ def heavy(folder: Path) -> Iterator[Row]:
 def plugin(folder: Path) -> Iterator[Row]:
     command = [sys.executable, "-m", "benchmarks.plugin", *map(str, scene(folder, 2000, 2000))]
     for name, seconds in json.loads(subprocess.check_output(command).splitlines()[-1]).items():
-        yield (
-            f"QGIS: {name.replace('_', ' ')}",
-            seconds,
-            2000**2 * any(word in name for word in ("click", "processing")),
-            0,
-        )
+        is_prediction = "click" in name or "processing" in name
+        yield Row(f"QGIS: {name.replace('_', ' ')}", seconds, 2000**2 if is_prediction else 0)
 
 
 PARTS = {part.__name__: part for part in (predict, large, heavy, plugin)}

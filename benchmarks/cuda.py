@@ -16,19 +16,23 @@ from marsdem.models.runtime.model import Model
 from marsdem.models.runtime.probe import TOLERANCE, probe_inputs
 from marsdem.models.store.catalogue import BUNDLED_FILE
 
+TIMED_WINDOWS = 64
+
 
 def check(path: Path) -> float:
     """Print a model's agreement with the CPU on an image other than the probe, and return its Mpx/s."""
-    gpu, cpu = Model(path, "cuda"), Model(path, "cpu", float32=True)
+    gpu = Model(path, "cuda")
+    cpu = Model(path, "cpu", float32=True)
     item = probe_inputs(gpu.kind.windowing)
     item["image"] = item["image"][:, ::-1].copy()
-    (found,), (expected,) = gpu.run([item]), cpu.run([item])
+    (found,) = gpu.run([item])
+    (expected,) = cpu.run([item])
     errors = {
         name: float(np.sqrt(np.mean((found[name] - values) ** 2)) / values.std()) for name, values in expected.items()
     }
     start = time.perf_counter()
-    gpu.run([item] * 64)
-    rate = 64 * item["image"].size / 1e6 / (time.perf_counter() - start)
+    gpu.run([item] * TIMED_WINDOWS)
+    rate = TIMED_WINDOWS * item["image"].size / 1e6 / (time.perf_counter() - start)
     print(f"{gpu.spec.name}: {gpu.precision}, batch {gpu.batch}, {rate:.1f} Mpx/s, error over spread {errors}")
     if max(errors.values()) > TOLERANCE:
         raise MarsDEMError(f"{gpu.spec.name} differs between CUDA and the CPU.")

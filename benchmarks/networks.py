@@ -13,43 +13,48 @@ from marsdem.models.preprocess import PATCH_PX, normalise_patch
 from marsdem.networks import UNet
 from marsdem_training.data import Patch
 from marsdem_training.data.labels import label_maps
-from marsdem_training.simulator import simulate
+from marsdem_training.simulator import SimulatedScene, simulate
 
-STEPS, CROP_PX = 200, 64
+STEPS = 200
+BATCH = 4
+CROP_PX = 64
+SCENES = 24
+SCENE_PX = 256
 
 
 def five_block(folder: Path) -> Path:
     """Briefly trained on simulated crops, since random weights amplify rounding as trained ones do not."""
     path = folder / "five-block.onnx"
-    if not path.exists():
-        torch.manual_seed(0)
-        network, random = UNet(1, 3, 5).train(), np.random.default_rng(0)
-        optimiser = torch.optim.AdamW(network.parameters(), 3e-4, fused=True)
-        scenes = [simulate(seed, 256, 280, 55) for seed in range(24)]
-        for _ in range(STEPS):
-            corners = [(scenes[random.integers(24)], *random.integers(0, 256 - CROP_PX, 2)) for _ in range(4)]
-            crops = [(scene, np.s_[top : top + CROP_PX, left : left + CROP_PX]) for scene, top, left in corners]
-            images = torch.from_numpy(np.stack([normalise_patch(scene.image[where])[None] for scene, where in crops]))
-            labels = torch.from_numpy(
-                np.stack(
-                    [
-                        label_maps(Patch("", scene.image[where], scene.elevation_m[where], scene.valid[where]))
-                        for scene, where in crops
-                    ]
-                )
-            )
-            optimiser.zero_grad()
-            (network(images) - labels).abs().mean().backward()
-            optimiser.step()
-        torch.save({"model_state": network.state_dict(), "epoch": 1}, path.with_suffix(".pt"))
-        export_checkpoint(path.with_suffix(".pt"), path)
+    if path.exists():
+        return path
+    torch.manual_seed(0)
+    random = np.random.default_rng(0)
+    network = UNet(1, 3, 5).train()
+    optimiser = torch.optim.AdamW(network.parameters(), 3e-4, fused=True)
+    scenes = [simulate(seed, SCENE_PX, azimuth_deg=280, incidence_deg=55) for seed in range(SCENES)]
+    for _ in range(STEPS):
+        crops = [_crop(scenes[random.integers(SCENES)], random) for _ in range(BATCH)]
+        images = torch.from_numpy(np.stack([normalise_patch(crop.image)[None] for crop in crops]))
+        labels = torch.from_numpy(np.stack([label_maps(crop) for crop in crops]))
+        optimiser.zero_grad()
+        (network(images) - labels).abs().mean().backward()
+        optimiser.step()
+    torch.save({"model_state": network.state_dict(), "epoch": 1}, path.with_suffix(".pt"))
+    export_checkpoint(path.with_suffix(".pt"), path)
     return path
+
+
+def _crop(scene: SimulatedScene, random: np.random.Generator) -> Patch:
+    top, left = random.integers(0, SCENE_PX - CROP_PX, 2)
+    crop = np.s_[top : top + CROP_PX, left : left + CROP_PX]
+    return Patch("", scene.image[crop], scene.elevation_m[crop], scene.valid[crop])
 
 
 @torch.no_grad()
 def pytorch_mpx_per_s(device: str = "cpu", batch: int = 1, repeats: int = 6) -> float:
     """The baseline: eager float32 on 518 px patches, with no reading or writing, at its best of several tries."""
-    network, patches = UNet(1, 3, 5).eval().to(device), torch.randn(batch, 1, PATCH_PX, PATCH_PX)
+    network = UNet(1, 3, 5).eval().to(device)
+    patches = torch.randn(batch, 1, PATCH_PX, PATCH_PX)
     seconds = []
     for _ in range(repeats):
         start = time.perf_counter()

@@ -18,7 +18,8 @@ from osgeo import gdal, ogr
 
 from scripts.qgis_session import run_in_qgis
 
-CRATERS, REPEATS = 10_000, 3
+CRATERS = 10_000
+REPEATS = 3
 #: The side of a Murray Lab tile.
 TILE_PX = 47_420
 
@@ -34,17 +35,17 @@ def _seconds(action: Callable[[], Any], repeats: int = REPEATS) -> float:
 
 def _write_craters(elevation: str, path: Path) -> None:
     """Diameters from 10 px up, on a production function's power law."""
-    raster, random = gdal.Open(elevation), np.random.default_rng(0)
+    raster = gdal.Open(elevation)
+    random = np.random.default_rng(0)
     size = np.array([raster.RasterXSize, raster.RasterYSize])
     radii = np.minimum(5 / np.sqrt(1 - random.random(CRATERS)), size.min() / 8)
     with gdal.GetDriverByName("GPKG").Create(str(path), 0, 0, 0, gdal.GDT_Unknown) as dataset:
-        layer, transform = (
-            dataset.CreateLayer("craters", raster.GetSpatialRef(), ogr.wkbPolygon),
-            raster.GetGeoTransform(),
-        )
+        layer = dataset.CreateLayer("craters", raster.GetSpatialRef(), ogr.wkbPolygon)
+        transform = raster.GetGeoTransform()
         dataset.StartTransaction()
         for centre, radius in zip(random.random((CRATERS, 2)) * size, radii):
-            point, feature = ogr.Geometry(ogr.wkbPoint), ogr.Feature(layer.GetLayerDefn())
+            point = ogr.Geometry(ogr.wkbPoint)
+            feature = ogr.Feature(layer.GetLayerDefn())
             point.AddPoint_2D(*gdal.ApplyGeoTransform(transform, *centre))
             feature.SetGeometry(point.Buffer(radius * abs(transform[1]), 16))
             layer.CreateFeature(feature)
@@ -60,11 +61,13 @@ def _write_tile(elevation: str, folder: Path) -> Path:
     from marsdem.rasters.provenance import Provenance
 
     for name in ("elevation", "slope", "roughness", "confidence"):
-        source, path = gdal.Open(elevation.replace("_elevation.tif", f"_{name}.tif")), folder / f"tile_{name}.tif"
+        source = gdal.Open(elevation.replace("_elevation.tif", f"_{name}.tif"))
+        path = folder / f"tile_{name}.tif"
         provenance = Provenance.from_tags(source.GetMetadata())
         LayerFile.create(path, (TILE_PX, TILE_PX), source.GetGeoTransform(), source.GetProjection(), provenance).close()
         with gdal.OpenEx(str(path), gdal.OF_UPDATE, open_options=["SPARSE_OK=TRUE"]) as tile:
-            band, values = tile.GetRasterBand(1), source.ReadAsArray()[:4096, :4096]
+            band = tile.GetRasterBand(1)
+            values = source.ReadAsArray()[:4096, :4096]
             for level in (band, *map(band.GetOverview, range(band.GetOverviewCount()))):
                 side = min(level.XSize, 4096)
                 if level is band or side == level.XSize:
@@ -83,8 +86,11 @@ def inside_qgis() -> None:
     from marsdem_plugin.predict import preferences
     from marsdem_plugin.project import results
 
-    (path, reference), folder = json.loads(os.environ["MARSDEM_BENCHMARK"]), Path.home()
-    plugin, project, times = plugins["marsdem_plugin"].interface, QgsProject.instance(), {}
+    (path, reference) = json.loads(os.environ["MARSDEM_BENCHMARK"])
+    folder = Path.home()
+    plugin = plugins["marsdem_plugin"].interface
+    project = QgsProject.instance()
+    times = {}
     QgsSettings().setValue(preferences.AREA_KEY, "layer")
     image = iface.addRasterLayer(path, "image")
     image.setCustomProperty(preferences.KEY, json.dumps({"reference": reference}))
@@ -96,7 +102,8 @@ def inside_qgis() -> None:
         loop.exec()
 
     def click() -> None:
-        drawn, count = [], project.count()
+        drawn = []
+        count = project.count()
         watching = iface.mapCanvas().mapCanvasRefreshed.connect(lambda: drawn.append(project.count() > count))
         plugin.actions["predict"].trigger()
         wait(lambda: not plugin.runner.tasks)
@@ -112,14 +119,16 @@ def inside_qgis() -> None:
         wait(lambda settled=settled: time.monotonic() > settled and not iface.mapCanvas().isDrawing())  # type: ignore[misc]
         clicks.append(_seconds(click, 1))
     times["click_until_layers_show"] = statistics.median(clicks)
-    options, feedback = engine.Options(reference=reference, overwrite=True), engine.QgsFeedback()
+    options = engine.Options(reference=reference, overwrite=True)
+    feedback = engine.QgsFeedback()
     times["backend_alone"] = _seconds(lambda: engine.predict(path, folder / "alone", options, feedback))
     outputs = dict.fromkeys(("ELEVATION", "SLOPE", "ROUGHNESS", "CONFIDENCE"), "TEMPORARY_OUTPUT")
     times["processing_predict"] = _seconds(
         lambda: processing.run("marsdem:predict", {"INPUT": image, "REFERENCE": reference, **outputs})
     )
 
-    elevation, craters = plugin.dock.map_tab.elevation().source(), folder / "craters.gpkg"
+    elevation = plugin.dock.map_tab.elevation().source()
+    craters = folder / "craters.gpkg"
     _write_craters(elevation, craters)
     both = {"INPUT": str(craters), "OUTPUT": str(folder / "measured.gpkg")}
     times["measure_10000_craters"] = _seconds(
@@ -132,7 +141,9 @@ def inside_qgis() -> None:
     )
 
     tile = project.addMapLayer(QgsRasterLayer(str(_write_tile(elevation, folder)), "tile"), False)
-    drawn, box, pixel = layers.create(tile), tile.extent(), tile.rasterUnitsPerPixelX()
+    drawn = layers.create(tile)
+    box = tile.extent()
+    pixel = tile.rasterUnitsPerPixelX()
     for name, kind, side_px in (
         ("crater", "crater", 200),
         ("unit", "polygon", 2000),
@@ -142,7 +153,8 @@ def inside_qgis() -> None:
 
         def draw(layer: Any = drawn[kind], side: float = side_px * pixel, offsets: Any = offsets) -> None:
             results.forget_terrains()  # Nothing is left in GDAL's cache from the time before.
-            left, top = box.xMinimum() + (10 + next(offsets)) * pixel, box.yMaximum() - 10 * pixel
+            left = box.xMinimum() + (10 + next(offsets)) * pixel
+            top = box.yMaximum() - 10 * pixel
             outline = QgsGeometry.fromRect(QgsRectangle(left, top - side, left + side, top))
             if not QgsVectorLayerUtils.createFeature(layer, outline, {}, layer.createExpressionContext())[
                 "valid_share"

@@ -11,12 +11,15 @@ from osgeo import gdal, osr
 from marsdem.geo.cells import cell_means
 from marsdem_training.simulator import SimulatedScene, simulate
 
-SEED_PX, CELL_PX, DEGREE_M = 2048, 64, 59274.7
+SOURCE_PX = 2048
+#: The reference's cells divide that scene evenly, so that both can be mirrored alike.
+CELL_PX = 64
+DEGREE_M = 59274.7
 
 
 @cache
-def _seed() -> SimulatedScene:
-    return simulate(90_210, SEED_PX, 280, 55)
+def _source() -> SimulatedScene:
+    return simulate(90_210, SOURCE_PX, 280, 55)
 
 
 def _mirrored(count: int, period: int) -> np.ndarray:
@@ -37,17 +40,19 @@ def _create(
 def scene(folder: Path, width: int, height: int, latitude: float = 2.5, compress: str = "NONE") -> tuple[Path, Path]:
     """An 8-bit equirectangular image at 6 m, in one-row strips unless compressed, and its reference."""
     stem = f"{width}x{height}_{latitude}_{compress}"
-    image, reference = folder / f"{stem}.tif", folder / f"{stem}_reference.tif"
+    image = folder / f"{stem}.tif"
+    reference = folder / f"{stem}_reference.tif"
     if not reference.exists():
-        grey = np.clip(_seed().image * 120, 1, 255).astype(np.uint8)
+        grey = np.clip(_source().image * 120, 1, 255).astype(np.uint8)
         options = [f"COMPRESS={compress}", f"TILED={compress != 'NONE'}"]
         dataset = _create(image, (height, width), gdal.GDT_Byte, 6, latitude, options)
         dataset.SetMetadata({"SUN_AZIMUTH": "280", "INCIDENCE": "55"})
-        rows, columns = _mirrored(height, SEED_PX), _mirrored(width, SEED_PX)
+        rows = _mirrored(height, SOURCE_PX)
+        columns = _mirrored(width, SOURCE_PX)
         for top in range(0, height, 1024):
             dataset.GetRasterBand(1).WriteArray(grey[rows[top : top + 1024]][:, columns], 0, top)
-        cells = np.ix_(*(_mirrored(extent // CELL_PX + 1, SEED_PX // CELL_PX) for extent in (height, width)))
-        heights = cell_means(_seed().elevation_m, CELL_PX)[cells]
+        cells = np.ix_(*(_mirrored(extent // CELL_PX + 1, SOURCE_PX // CELL_PX) for extent in (height, width)))
+        heights = cell_means(_source().elevation_m, CELL_PX)[cells]
         dataset = _create(reference, heights.shape, gdal.GDT_Float32, 6 * CELL_PX, latitude, [])
         dataset.GetRasterBand(1).WriteArray(heights)
     return image, reference

@@ -30,7 +30,7 @@ from marsdem_training.recipes import RECIPES
 from marsdem_training.simulator import simulate
 from marsdem_training.unet.batches import Batch, Batches
 from marsdem_training.unet.learner import Learner
-from marsdem_training.unet.team import Team
+from marsdem_training.unet.processes import ProcessGroup
 
 Rows = list[tuple[str, float, str]]
 PATCHES = 16
@@ -75,7 +75,7 @@ def loading(folder: Path) -> Rows:
     shutil.unpack_archive(folder / "tars/data/train-000.tar", folder / "files")
     works = (
         lambda: [load_plainly(str(folder / "files" / name)) for name in split.names],
-        lambda: list(Batches(split, 16, 3, Team(), random=np.random.default_rng(0), augment=True)),
+        lambda: list(Batches(split, 16, 3, ProcessGroup(), random=np.random.default_rng(0), augment=True)),
     )
     plain, ours = (len(split) / fastest_s(work, 5, time.process_time) for work in works)
     return [
@@ -93,7 +93,7 @@ def features(folder: Path) -> Rows:
 
 def training_rate(name: str, batch: Batch, steps: int, **settings: bool) -> float:
     """Patches a second, once compilation and cuDNN's search are over."""
-    learner = Learner(replace(RECIPES[name], **settings), Team(batch.image.device))
+    learner = Learner(replace(RECIPES[name], **settings), ProcessGroup(batch.image.device))
 
     def run() -> float:
         return float(sum(learner.step(batch) for _ in range(steps)))  # Reading the loss waits for the GPU.
@@ -102,7 +102,7 @@ def training_rate(name: str, batch: Batch, steps: int, **settings: bool) -> floa
 
 
 def training(folder: Path) -> Rows:
-    batch = Batches(packed_patches(folder), 1, 3, Team())[0]
+    batch = Batches(packed_patches(folder), 1, 3, ProcessGroup())[0]
     return [
         (f"Training step, 3 blocks, CPU, {title}", training_rate("multitask-3block", batch, 1, **settings), "patches/s")
         for title, settings in (("float32", {}), ("--bfloat16", {"bfloat16": True}))
@@ -114,7 +114,7 @@ def gpu_training(folder: Path) -> Rows:
     if not torch.cuda.is_available():
         print("GPU training is skipped: PyTorch sees no GPU.", file=sys.stderr)
         return []
-    batch = Batch(*(maps.cuda() for maps in Batches(packed_patches(folder), 16, 3, Team())[0]))
+    batch = Batch(*(maps.cuda() for maps in Batches(packed_patches(folder), 16, 3, ProcessGroup())[0]))
     eager = training_rate("multitask-5block", batch, 20)
     fast = training_rate("multitask-5block", batch, 20, bfloat16=True, compile=True)
     return [
@@ -135,7 +135,9 @@ def compare(folder: Path) -> Rows:
     from osgeo import gdal, osr
 
     gdal.UseExceptions()
-    crs, heights, rows = osr.SpatialReference(), simulate(7, 1024).elevation_m, []
+    heights = simulate(7, 1024).elevation_m
+    rows = []
+    crs = osr.SpatialReference()
     crs.ImportFromProj4("+proj=eqc +lat_ts=30 +R=3396190")
     for side_px in (1024, 4096):
         paths = [str(folder / f"{name}{side_px}.tif") for name in ("prediction", "truth", "reference")]

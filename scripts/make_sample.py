@@ -14,8 +14,15 @@ from marsdem_training.simulator.albedo import add_albedo
 from marsdem_training.simulator.canvas import Canvas
 from marsdem_training.simulator.craters import add_crater, add_craters
 
-SIZE_PX, CELL_PX, PIXEL_M, LEVEL_M = 1050, 75, 6.0, -2500.0
-AZIMUTH_DEG, INCIDENCE_DEG = 285.0, 56.0
+SIZE_PX = 1050
+PIXEL_M = 6.0
+#: The reference's cells are about as large as MOLA's.
+CELL_PX = 75
+LEVEL_M = -2500.0
+AZIMUTH_DEG = 285.0
+INCIDENCE_DEG = 56.0
+RUGGEDNESS = 0.04
+LEVEL_GROUND_GREY = 130
 #: Column, row and radius in pixels, and freshness.
 CRATERS = ((300, 330, 95, 0.8), (720, 260, 55, 1.0), (610, 740, 70, 0.5))
 
@@ -37,14 +44,14 @@ def main() -> None:
     canvas = Canvas(np.random.default_rng(11), SIZE_PX)
     canvas.patchiness = 0.025
     for add in landforms.plains, landforms.mesas, landforms.channels, landforms.texture, add_craters:
-        add(canvas, 0.04)
+        add(canvas, RUGGEDNESS)
     for crater in CRATERS:
         add_crater(canvas, *crater, infill_tone=-0.03)
     add_albedo(canvas)
     image = camera.photograph(canvas, camera.illuminate(canvas, AZIMUTH_DEG, INCIDENCE_DEG)[0])
     image_path, reference_path = (Path(marsdem.sample.__file__).with_name(name) for name in marsdem.sample.FILES)
     sun = {"SUN_AZIMUTH": f"{AZIMUTH_DEG:g}", "INCIDENCE": f"{INCIDENCE_DEG:g}"}
-    write(image_path, np.clip(image * 130, 1, 255).astype(np.uint8), PIXEL_M, sun)
+    write(image_path, np.clip(image * LEVEL_GROUND_GREY, 1, 255).astype(np.uint8), PIXEL_M, sun)
     write(reference_path, cell_means(canvas.height * PIXEL_M, CELL_PX) + LEVEL_M, PIXEL_M * CELL_PX, {})
 
 

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 import marsdem
 from marsdem.rasters.raster import Raster
 from marsdem_training.simulator import camera, landforms
-from marsdem_training.simulator.canvas import Canvas, step
+from marsdem_training.simulator.canvas import Canvas, blur, step
 from marsdem_training.simulator.craters import add_crater, add_craters
 
 SIZE_PX = 384
@@ -33,21 +33,33 @@ def ground(case: str) -> Canvas:
     return canvas
 
 
+def read_whole(path: Path) -> np.ndarray:
+    raster = Raster(path)
+    return raster.read(raster.box)
+
+
 def main() -> None:
     figure = Figure((12, 9.4), layout="constrained")
     for case, column in zip(CASES, figure.subplots(4, len(CASES)).T):
-        canvas, incidence = ground(case), 80 if case == "Cast shadow" else 55
+        canvas = ground(case)
+        incidence = 80 if case == "Cast shadow" else 55
         radiance = camera.illuminate(canvas, 270, incidence)[0] + canvas.random.normal(0, 0.005, canvas.height.shape)
-        image = np.clip(camera.blur(radiance, 0.7) * 110, 1, 255).astype(np.uint8)
+        image = np.clip(blur(radiance, 0.7) * 110, 1, 255).astype(np.uint8)
         with tempfile.TemporaryDirectory() as folder:
             cv2.imwrite(f"{folder}/image.png", image)
             sun = {"sun_azimuth": 90 if "backward" in case else 270, "incidence": incidence}
             layers = marsdem.predict(f"{folder}/image.png", folder, **sun).layers
-            found, confidence = ((r := Raster(layers[name])).read(r.box) for name in ("elevation", "confidence"))
-        panels = {"Image": image, "True relief": canvas.height * 6, "Predicted relief": found, "Confidence": confidence}
+            predicted = read_whole(layers["elevation"])
+            confidence = read_whole(layers["confidence"])
+        panels = {
+            "Image": image,
+            "True relief": canvas.height * 6,
+            "Predicted relief": predicted,
+            "Confidence": confidence,
+        }
         for axes, (title, values) in zip(column, panels.items()):
             if "relief" in title:
-                shown = axes.imshow(values - camera.blur(values, 60), cmap="RdBu_r", vmin=-40, vmax=40)
+                shown = axes.imshow(values - blur(values, 60), cmap="RdBu_r", vmin=-40, vmax=40)
             else:
                 shown = axes.imshow(values, cmap="gray", vmin=0, vmax=1 if title == "Confidence" else 220)
             axes.set(xticks=[], yticks=[], ylabel=title if case == CASES[0] else "")

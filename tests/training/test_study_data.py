@@ -25,7 +25,7 @@ from marsdem_training.data.simulated import is_simulated
 from marsdem_training.evaluation import evaluate
 from marsdem_training.metrics import batch_sums, masked_loss, summarise
 from marsdem_training.unet.batches import Batches, turned
-from marsdem_training.unet.team import Team
+from marsdem_training.unet.processes import ProcessGroup
 
 
 def assert_same(patches, others):
@@ -39,7 +39,7 @@ def test_labels_loss_and_metrics_match_the_reference_implementation(shared, tmp_
     expected = np.load(fixtures / "expected.npz")
     packed.pack(fixtures / "patch", tmp_path)
     (split,) = open_splits(tmp_path, "validation")
-    (batch,) = Batches(split, 16, 3, Team())
+    (batch,) = Batches(split, 16, 3, ProcessGroup())
     maps = {"optical": batch.image[0, 0], "valid": batch.valid[0, 0]}
     for name, values in {**maps, **dict(zip(("dem", "slope", "roughness"), batch.labels[0]))}.items():
         np.testing.assert_allclose(values[::7, ::7], expected[name], atol=5e-4, err_msg=name)
@@ -101,7 +101,7 @@ def test_packing_resumes_and_repairs(tmp_path, monkeypatch):
     stamps = [path.stat().st_mtime_ns for path in whole]
     cut.write_bytes(cut.read_bytes()[:-1])
     with pytest.raises(MarsDEMError, match=f"{cut.name} is cut short"):
-        list(Batches(open_splits(folder)[0], 4, 1, Team(), workers=1))
+        list(Batches(open_splits(folder)[0], 4, 1, ProcessGroup(), workers=1))
     packed.pack(tars, folder)
     assert [path.stat().st_mtime_ns for path in whole] == stamps
     assert_same(open_splits(folder)[0], open_splits(tars)[0])
@@ -112,7 +112,9 @@ def test_loading_memory_does_not_grow_with_the_data(tmp_path):
     for count in (8, 8, 80):
         packed.pack(write_data(tmp_path / "tars", count, 1, side_px=64), tmp_path / "pack")
         tracemalloc.start()
-        assert sum(len(batch.image) for batch in Batches(open_splits(tmp_path / "pack")[0], 4, 3, Team())) == count
+        assert (
+            sum(len(batch.image) for batch in Batches(open_splits(tmp_path / "pack")[0], 4, 3, ProcessGroup())) == count
+        )
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < 1.1 * peaks[1]

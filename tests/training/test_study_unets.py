@@ -23,7 +23,7 @@ from marsdem_training.data.packed import pack
 from marsdem_training.evaluation import evaluate, flat_ground
 from marsdem_training.recipes import RECIPES, UNetRecipe
 from marsdem_training.unet.learner import Learner
-from marsdem_training.unet.team import Team
+from marsdem_training.unet.processes import ProcessGroup
 from marsdem_training.unet.training import best_scores, train_unet
 
 TINY = UNetRecipe(blocks=2, base_channels=4, epochs=3, batch_size=4, learning_rate=1e-2, loss_weights=(2.0, 1.0, 1.0))
@@ -39,7 +39,7 @@ def data(tmp_path_factory):
 
 
 def train(recipe, data, folder, workers=0):
-    return train_unet("tiny", recipe, *open_splits(data), folder, Team(), workers)
+    return train_unet("tiny", recipe, *open_splits(data), folder, ProcessGroup(), workers)
 
 
 def test_defaults_are_the_published_ones():
@@ -157,5 +157,5 @@ def test_the_bundled_model_is_scored_through_predict(tmp_path, capsys):
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA build of PyTorch and a GPU")
 def test_the_fast_settings_learn_on_a_gpu(data, tmp_path):
     recipe = replace(TINY, bfloat16=True, compile=True, epochs=20, learning_rate=5e-2, base_channels=8)
-    history = train_unet("tiny", recipe, *open_splits(data), tmp_path, Team(torch.device("cuda", 0)))
+    history = train_unet("tiny", recipe, *open_splits(data), tmp_path, ProcessGroup(torch.device("cuda", 0)))
     assert best_scores(history)["rmse_m"] < 0.5 * flat_ground(open_splits(data)[1])["rmse_m"]

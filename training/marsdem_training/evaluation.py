@@ -26,7 +26,10 @@ from marsdem_training.forest.samples import measure_split, score_targets
 from marsdem_training.metrics import SCORING_BATCH, batch_sums, summarise
 from marsdem_training.unet.batches import Batches
 from marsdem_training.unet.learner import validate
-from marsdem_training.unet.team import Team, choose_device
+from marsdem_training.unet.processes import ProcessGroup, choose_device
+
+#: A sun from a product ID can lie just under the horizon, which a prediction would refuse.
+INCIDENCE_RANGE_DEG = (1, 89)
 
 
 def evaluate(model: str, split: Split, device: str = "auto", workers: int = 0) -> dict[str, float]:
@@ -35,16 +38,17 @@ def evaluate(model: str, split: Split, device: str = "auto", workers: int = 0) -
         return _evaluate_onnx(model, split, device, workers)
     if model != BUNDLED_MODEL:
         path = find_checkpoint(model)
-        if not is_relief(checkpoint := load_checkpoint(path)):
-            team = Team(choose_device(device))
-            network = unet_from(checkpoint, path)[0].to(team.device)
-            return validate(network, Batches(split, SCORING_BATCH, network.out_channels, team, workers))
+        checkpoint = load_checkpoint(path)
+        if not is_relief(checkpoint):
+            group = ProcessGroup(choose_device(device))
+            network = unet_from(checkpoint, path)[0].to(group.device)
+            return validate(network, Batches(split, SCORING_BATCH, network.out_channels, group, workers))
     return _evaluate_whole_job(model, split, device)
 
 
 def flat_ground(split: Split, workers: int = 0) -> dict[str, float]:
     """The scores of predicting no relief at all."""
-    return validate(torch.zeros_like, Batches(split, SCORING_BATCH, 1, Team(), workers))
+    return validate(torch.zeros_like, Batches(split, SCORING_BATCH, 1, ProcessGroup(), workers))
 
 
 def _evaluate_onnx(model: str, split: Split, device: str, workers: int) -> dict[str, float]:
@@ -60,7 +64,7 @@ def _evaluate_onnx(model: str, split: Split, device: str, workers: int) -> dict[
         return score_targets(run("features", samples.features), samples.targets)
     if spec.normalisation != "patch" or spec.outputs != OUTPUT_NAMES[: len(spec.outputs)]:
         return _evaluate_whole_job(model, split, device)
-    batches = Batches(split, SCORING_BATCH, len(spec.outputs), Team(), workers)
+    batches = Batches(split, SCORING_BATCH, len(spec.outputs), ProcessGroup(), workers)
     return validate(lambda images: torch.from_numpy(run("image", images.numpy())), batches)
 
 
@@ -79,19 +83,14 @@ def _predict_relative(model: str, patch: Patch, device: str) -> np.ndarray:
 
     if np.unique(patch.image[patch.image > 0]).size < 2:
         return np.zeros_like(patch.elevation_m)
-    sun = sun_from_product_id(patch.name)
-    angles = {"sun_azimuth": sun.azimuth_deg, "incidence": float(np.clip(sun.incidence_deg, 1, 89))} if sun else {}
+    options: dict[str, Any] = {"model": model, "reference": "none", "pixel_size": CTX_PIXEL_M, "device": device}
+    if sun := sun_from_product_id(patch.name):
+        options["sun_azimuth"] = sun.azimuth_deg
+        options["incidence"] = float(np.clip(sun.incidence_deg, *INCIDENCE_RANGE_DEG))
     with tempfile.TemporaryDirectory() as folder:
         image = Path(folder, "patch.png")
         Image.fromarray(patch.image).save(image, transparency=0, compress_level=0)  # GDAL reads it as nodata.
-        options: dict[str, Any] = {
-            "model": model,
-            "reference": "none",
-            "pixel_size": CTX_PIXEL_M,
-            "device": device,
-            **angles,
-        }
         layer = Raster(marsdem.predict(image, folder, **options).layers["elevation"])
         heights = layer.read(layer.box)
-        del layer  # Windows cannot remove an open file.
+        layer.close()  # Windows cannot remove an open file.
     return np.nan_to_num(heights - np.nanmean(heights))

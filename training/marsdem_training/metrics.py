@@ -11,6 +11,8 @@ from torch import Tensor
 SCORING_BATCH = 16
 DELTA1_RATIO = 1.25
 NEAR_ZERO_M = 1e-6
+#: What is summed over a batch: valid pixels; elevation's errors; pixels that Delta-1 can rate, those that pass, and
+#: those that pass with the right sign; and the other heads' absolute errors.
 SUMS = ("pixels", "absolute", "squared", "rated", "within", "within_signed", "slope", "roughness")
 
 
@@ -23,18 +25,30 @@ def masked_loss(predicted: Tensor, truth: Tensor, valid: Tensor, weights: Sequen
 def batch_sums(predicted: Tensor, truth: Tensor, valid: Tensor) -> Tensor:
     """``SUMS`` for maps (N, C, H, W). Sums from parts of one batch add up to the whole batch's."""
     errors = torch.where(valid, (predicted - truth).abs(), 0)
-    guess, height = predicted[:, :1], truth[:, :1]
-    rated = valid & (height.abs() > NEAR_ZERO_M)
+    predicted_m = predicted[:, :1]
+    true_m = truth[:, :1]
+    rated = valid & (true_m.abs() > NEAR_ZERO_M)
     # As published: with opposite signs both ratios are negative, and so pass.
-    within = rated & (torch.maximum(guess / height, height / guess) < DELTA1_RATIO)
-    terms = valid, errors[:, 0], errors[:, 0] ** 2, rated, within, within & (guess * height > 0)
-    return torch.stack([term.sum(dtype=torch.float64) for term in (*terms, errors[:, 1:2], errors[:, 2:3])])
+    within = rated & (torch.maximum(predicted_m / true_m, true_m / predicted_m) < DELTA1_RATIO)
+    terms = {
+        "pixels": valid,
+        "absolute": errors[:, 0],
+        "squared": errors[:, 0] ** 2,
+        "rated": rated,
+        "within": within,
+        "within_signed": within & (predicted_m * true_m > 0),
+        "slope": errors[:, 1:2],  # Empty for a model with one head.
+        "roughness": errors[:, 2:3],
+    }
+    return torch.stack([terms[name].sum(dtype=torch.float64) for name in SUMS])
 
 
 def summarise(sums: Tensor, outputs: int = 1) -> dict[str, float]:
     """Scores from one row of ``SUMS`` a batch. The first three are means of per-batch values, as published."""
-    batches = dict(zip(SUMS, sums[sums[:, 0] > 0].T))
-    pixels, rated = batches["pixels"], batches["rated"]
+    has_pixels = sums[:, SUMS.index("pixels")] > 0
+    batches = dict(zip(SUMS, sums[has_pixels].T))
+    pixels = batches["pixels"]
+    rated = batches["rated"]
     scores = {
         "rmse_m": (batches["squared"] / pixels).sqrt().mean(),
         "mae_m": (batches["absolute"] / pixels).mean(),

@@ -27,7 +27,8 @@ class _Recipe:
 
     def __post_init__(self) -> None:
         for setting in fields(self):
-            value, least = getattr(self, setting.name), setting.metadata["least"]
+            value = getattr(self, setting.name)
+            least = setting.metadata["least"]
             numbers = value if isinstance(value, tuple) else (value,)
             if not all(number is None or least <= number < math.inf for number in numbers):
                 raise MarsDEMError(f"{flag(setting.name)} is {value}: give {least} or more.")

@@ -11,6 +11,8 @@ from joblib import cpu_count
 from marsdem.options import DECLARATIONS
 
 DATA_HELP = "a pack, or a folder of MCTED's tars or extracted files"
+#: Each process that feeds a network holds two batches, so their number is capped.
+MOST_LOADERS = 8
 
 
 def count(text: str) -> int:
@@ -26,7 +28,7 @@ def add_output(parser: argparse.ArgumentParser, text: str) -> None:
 
 def add_workers(parser: argparse.ArgumentParser) -> None:
     cores = max(cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
-    text = "helper processes; by default one a core, and none for a network on the CPU, which needs the cores itself"
+    text = "worker processes; by default one a core, and none for a network on the CPU, which needs the cores itself"
     parser.add_argument("--workers", type=count, metavar="N", help=text)
     parser.set_defaults(cores=cores)
 
@@ -41,7 +43,7 @@ def workers(arguments: argparse.Namespace) -> int:
 
 
 def loaders(arguments: argparse.Namespace, device_type: str) -> int:
-    """Processes that feed a network. Each holds two batches, so their number is capped."""
+    """Processes that feed a network."""
     if arguments.workers is not None:
         return arguments.workers
-    return min(arguments.cores, 8) if device_type == "cuda" else 0
+    return min(arguments.cores, MOST_LOADERS) if device_type == "cuda" else 0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 
-from marsdem_training.commands.arguments import DATA_HELP, add_device, add_workers, workers
+from marsdem_training.commands.arguments import DATA_HELP, MOST_LOADERS, add_device, add_workers, workers
 from marsdem_training.data import SPLITS, open_splits
 from marsdem_training.data.simulated import is_simulated
 from marsdem_training.evaluation import evaluate, flat_ground
@@ -21,13 +21,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     (split,) = open_splits(arguments.data, arguments.split)
-    helpers = min(workers(arguments) - 1, 8)
-    scores = evaluate(arguments.model, split, arguments.device, helpers)
+    loaders = min(workers(arguments) - 1, MOST_LOADERS)
+    scores = evaluate(arguments.model, split, arguments.device, loaders)
     result = {
         "model": arguments.model,
         "split": arguments.split,
         "patches": len(split),
         "simulated": is_simulated(split),
     }
-    baseline = {"flat_ground": flat_ground(split, helpers)} if "rmse_m" in scores else {}
+    baseline = {"flat_ground": flat_ground(split, loaders)} if "rmse_m" in scores else {}
     print(json.dumps({**result, "scores": scores, **baseline}, indent=1))

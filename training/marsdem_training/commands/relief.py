@@ -7,7 +7,7 @@ from dataclasses import fields
 
 from marsdem_training.commands.arguments import DATA_HELP, add_device, add_output, count
 from marsdem_training.relief.recipe import Recipe, train
-from marsdem_training.unet.team import choose_device
+from marsdem_training.unet.processes import choose_device
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

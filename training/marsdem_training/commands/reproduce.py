@@ -14,7 +14,7 @@ from marsdem_training.forest.training import train_forest
 from marsdem_training.recipes import RECIPES, ForestRecipe, UNetRecipe, add_settings, adjusted, given_settings
 from marsdem_training.study.presets import PRESETS, SIMULATED_PATCH_PX, SIMULATED_PATCHES
 from marsdem_training.study.report import Results, write_report
-from marsdem_training.unet.team import joined
+from marsdem_training.unet.processes import process_group
 from marsdem_training.unet.training import train_unet
 
 
@@ -30,25 +30,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if arguments.data is None and arguments.preset != "small":
         raise MarsDEMError("The published preset needs data: give MCTED's folder, or pass --preset small.")
-    folder, settings = arguments.output, {**PRESETS[arguments.preset], **given_settings(arguments)}
+    folder = arguments.output
+    settings = {**PRESETS[arguments.preset], **given_settings(arguments)}
     recipes = {name: adjusted(recipe, settings) for name, recipe in RECIPES.items()}
     data = arguments.data or folder / "packed"
-    with joined(arguments.device) as team:
-        if team.leads and arguments.data is None and not (data / INDEX).is_file():
+    with process_group(arguments.device) as group:
+        if group.is_main and arguments.data is None and not (data / INDEX).is_file():
             write_simulated(folder / "simulated", SIMULATED_PATCHES, SIMULATED_PATCH_PX, seed=0, overwrite=True)
             pack(folder / "simulated", data)
-        team.wait()
+        group.barrier()
         train, validation = open_splits(data)
-        helpers = loaders(arguments, team.device.type)
+        loader_count = loaders(arguments, group.device.type)
         histories = {
-            name: train_unet(name, recipe, train, validation, folder / name, team, helpers)
+            name: train_unet(name, recipe, train, validation, folder / name, group, loader_count)
             for name, recipe in recipes.items()
             if isinstance(recipe, UNetRecipe)
         }
-    # The forest comes last and outside the team, whose other processes would time out waiting for it.
-    if team.leads:
+    # The forest comes last and outside the group, whose other processes would time out waiting for it.
+    if group.is_main:
         forest = train_forest(
             adjusted(ForestRecipe(), settings), train, validation, folder / "forest", workers(arguments)
         )
-        results = Results(settings, histories, forest, flat_ground(validation, helpers))
+        results = Results(settings, histories, forest, flat_ground(validation, loader_count))
         print(write_report(results, train, validation, folder))

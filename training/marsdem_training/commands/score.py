@@ -18,6 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.scenes < 1:
+        raise MarsDEMError(f"--scenes is {arguments.scenes}: give 1 or more.")
     model = Model(model_file(arguments.model))
     if "detail" not in model.spec.outputs:
         raise MarsDEMError(f"{model.spec.name} is not a sun-aware model: score it with 'marsdem-train evaluate'.")

@@ -6,6 +6,7 @@ import argparse
 
 from marsdem.errors import MarsDEMError
 from marsdem.models.preprocess import PATCH_PX
+from marsdem.models.spec import TILE_RANGE_PX
 from marsdem_training.commands.arguments import add_output, count
 from marsdem_training.data import SPLITS
 from marsdem_training.data.simulated import write_simulated
@@ -21,8 +22,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    if not 16 <= arguments.patch_px <= 4096:
-        raise MarsDEMError(f"--patch-px is {arguments.patch_px}: give a value from 16 to 4096.")
+    least_px, most_px = TILE_RANGE_PX
+    if not least_px <= arguments.patch_px <= most_px:
+        raise MarsDEMError(f"--patch-px is {arguments.patch_px}: give a value from {least_px} to {most_px}.")
     counts = {split: getattr(arguments, split) for split in SPLITS}
     write_simulated(arguments.output, counts, arguments.patch_px, arguments.seed, arguments.overwrite)
     print(f"{sum(counts.values())} simulated patches are in {arguments.output}.")

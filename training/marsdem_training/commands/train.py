@@ -11,7 +11,7 @@ from marsdem_training.commands.arguments import DATA_HELP, add_device, add_outpu
 from marsdem_training.data import open_splits
 from marsdem_training.forest.training import MODEL, train_forest
 from marsdem_training.recipes import RECIPES, ForestRecipe, add_settings, adjusted, given_settings
-from marsdem_training.unet.team import joined
+from marsdem_training.unet.processes import process_group
 from marsdem_training.unet.training import BEST, best_scores, train_unet
 
 
@@ -25,7 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    name, folder, settings = arguments.recipe, arguments.output, given_settings(arguments)
+    name = arguments.recipe
+    folder = arguments.output
+    settings = given_settings(arguments)
     if foreign := [setting for setting in settings if not hasattr(RECIPES[name], setting)]:
         raise MarsDEMError(f"{flag(foreign[0])} does not apply to {name}: leave it out.")
     recipe = adjusted(RECIPES[name], settings)
@@ -34,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
         result = train_forest(recipe, train, validation, folder, workers(arguments))
         print(json.dumps({"model": str(folder / MODEL), **result["scores"]}))
         return
-    with joined(arguments.device) as team:
-        history = train_unet(name, recipe, train, validation, folder, team, loaders(arguments, team.device.type))
-    if team.leads:
+    with process_group(arguments.device) as group:
+        history = train_unet(name, recipe, train, validation, folder, group, loaders(arguments, group.device.type))
+    if group.is_main:
         print(json.dumps({"model": str(folder / BEST), **best_scores(history)}))

@@ -18,14 +18,14 @@ def download_mcted(folder: Path, limits: Mapping[str, int | None]) -> list[Path]
     tars = [file for file in hub.list_files(REPOSITORY, "dataset") if file.name.endswith(".tar")]
     if not tars:
         raise MarsDEMError(f"{REPOSITORY} no longer lists any .tar files: download it by hand and pass its folder.")
-    wanted = [
-        file
-        for split in SPLITS
-        for file in [tar for tar in tars if split_of(PurePosixPath(tar.name).name) == split][: limits.get(split)]
-    ]
+    wanted = []
+    for split in SPLITS:
+        own_tars = [tar for tar in tars if split_of(PurePosixPath(tar.name).name) == split]
+        wanted += own_tars[: limits.get(split)]
     folder.mkdir(parents=True, exist_ok=True)
     needed = sum(file.size for file in wanted if not hub.is_present(file, folder))
-    if needed > (free := shutil.disk_usage(folder).free):
+    free = shutil.disk_usage(folder).free
+    if needed > free:
         raise MarsDEMError(
             f"The download needs {needed / 1e9:,.1f} GB and {folder} has {free / 1e9:,.1f} GB free: "
             "choose another folder, or fewer tars with --train-tars and --validation-tars."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,8 @@ SHARD_PATCHES = 256
 
 
 def _record(side_px: int) -> np.dtype:
-    square, mask_bytes = (side_px, side_px), -(-side_px * side_px // 8)
+    square = (side_px, side_px)
+    mask_bytes = math.ceil(side_px**2 / 8)
     return np.dtype([("elevation_m", "<f4", square), ("image", "u1", square), ("valid", "u1", (mask_bytes,))])
 
 
@@ -34,7 +36,7 @@ class PackedSplit(Split):
         self._record = _record(side_px)
 
     def __getitem__(self, index: int) -> Patch:
-        shard, place = divmod(range(len(self))[index], SHARD_PATCHES)
+        shard, place = divmod(range(len(self))[index], SHARD_PATCHES)  # Indexed as a list is.
         path = self._shards[shard]
         records = np.fromfile(path, self._record, count=1, offset=place * self._record.itemsize)
         if not len(records):
@@ -60,14 +62,14 @@ def pack(source: Path, folder: Path, workers: int = 1) -> dict[str, int]:
     side_px = next(split.patch_px for split in splits.values() if len(split))
     shards: dict[Path, SourceSplit] = {}
     index: dict[str, object] = {"patch_px": side_px}
-    for title, split in splits.items():
+    for split_name, split in splits.items():
         parts = [
             SourceSplit({name: split.members[name] for name in split.names[start : start + SHARD_PATCHES]})
             for start in range(0, len(split), SHARD_PATCHES)
         ]
-        files = [f"{title}-{_identity(part)}.patches" for part in parts]
+        files = [f"{split_name}-{_identity(part)}.patches" for part in parts]
         shards.update(zip((folder / file for file in files), parts))
-        index[title] = {"names": split.names, "shards": files}
+        index[split_name] = {"names": split.names, "shards": files}
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / ".lock"):
         for leftover in folder.glob(".*.partial.patches"):
@@ -82,7 +84,7 @@ def pack(source: Path, folder: Path, workers: int = 1) -> dict[str, int]:
             draft.write_text(json.dumps(index))
         for stale in set(folder.glob("*.patches")) - shards.keys():
             stale.unlink()
-    return {title: len(split) for title, split in splits.items()}
+    return {split_name: len(split) for split_name, split in splits.items()}
 
 
 def _identity(part: SourceSplit) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import tarfile
 from collections.abc import Iterator, Mapping
 from itertools import islice
@@ -22,7 +23,14 @@ from marsdem_training.simulator import simulate
 PREFIX = "z99_"
 TAR_PATCHES = 750
 MIN_SCENE_PX = 256
-FIRST_SCENE_SEED = 1 << 40  # Clear of the scenes that train and select the bundled model.
+FIRST_SCENE_SEED = 2**40  # Clear of the scenes that train and select the bundled model.
+ORBIT_RANGE = (1300, 68_000)
+#: How many orbits later a stereo pair's second image is taken.
+PAIR_GAP_RANGE = (60, 2000)
+LATITUDE_RANGE_DEG = (-60, 60)
+LEVEL_RANGE_M = (-4000, 3000)
+HIGHEST_INCIDENCE_DEG = 80
+LEAST_VALID_SHARE = 0.5
 
 
 def is_simulated(split: Split) -> bool:
@@ -41,11 +49,12 @@ def write_simulated(folder: Path, counts: Mapping[str, int], patch_px: int, seed
     earlier = sorted(folder.glob("data/*.tar"))
     check_replaceable(earlier, overwrite)
     written = set()
-    for side, (split, stem) in enumerate(zip(SPLITS, ("train", "val"))):
-        patches = islice(_patches(np.random.default_rng([seed, side]), patch_px), counts[split])
+    for split_number, (split, stem) in enumerate(zip(SPLITS, ("train", "val"))):
+        patches = islice(_patches(np.random.default_rng([seed, split_number]), patch_px), counts[split])
         progress = iter(tqdm(patches, f"Simulating {split}", counts[split], unit="patch", disable=None))
-        for number in range(-(-counts[split] // TAR_PATCHES)):
-            written.add(path := folder / "data" / f"{stem}-{number:03d}.tar")
+        for number in range(math.ceil(counts[split] / TAR_PATCHES)):
+            path = folder / "data" / f"{stem}-{number:03d}.tar"
+            written.add(path)
             with publishing(path) as draft, tarfile.open(draft, "w") as archive:
                 for patch in islice(progress, TAR_PATCHES):
                     add_patch(archive, patch)
@@ -73,24 +82,30 @@ def add_patch(archive: tarfile.TarFile, patch: Patch) -> None:
 def _product(random: np.random.Generator) -> tuple[str, Sun]:
     """Two made-up product IDs, and the sun that the first one implies."""
     while True:
-        orbit, latitude, west = random.integers(1300, 68_000), random.uniform(-60, 60), random.integers(360)
+        orbit = random.integers(*ORBIT_RANGE)
+        latitude = random.uniform(*LATITUDE_RANGE_DEG)
+        west = random.integers(360)
         place = f"{round(10 * latitude) + 1800}_xn_{abs(int(latitude)):02d}{'s' if latitude < 0 else 'n'}{west:03d}w"
-        name = f"{PREFIX}{orbit:06d}_{place}_{PREFIX}{orbit + random.integers(60, 2000):06d}_{place}"
+        name = f"{PREFIX}{orbit:06d}_{place}_{PREFIX}{orbit + random.integers(*PAIR_GAP_RANGE):06d}_{place}"
         sun = sun_from_product_id(name)
-        if sun and sun.incidence_deg < 80:
+        if sun and sun.incidence_deg < HIGHEST_INCIDENCE_DEG:
             return name, sun
 
 
 def _patches(random: np.random.Generator, patch_px: int) -> Iterator[Patch]:
-    across = -(-MIN_SCENE_PX // patch_px)
+    across = math.ceil(MIN_SCENE_PX / patch_px)
     while True:
         name, sun = _product(random)
         scene_seed = FIRST_SCENE_SEED + int(random.integers(FIRST_SCENE_SEED))
         scene = simulate(scene_seed, across * patch_px, sun.azimuth_deg, sun.incidence_deg)
         image = np.where(scene.valid, np.clip(np.rint(scene.image * (255 / scene.image.max())), 1, 255), 0)
-        elevation = scene.elevation_m + random.uniform(-4000, 3000)
+        elevation = scene.elevation_m + random.uniform(*LEVEL_RANGE_M)
         for row, column in np.ndindex(across, across):
             window = np.s_[row * patch_px : (row + 1) * patch_px, column * patch_px : (column + 1) * patch_px]
-            arrays = image[window].astype(np.uint8), elevation[window].astype(np.float32), scene.valid[window]
-            if arrays[2].mean() >= 0.5:
-                yield Patch(f"{name}_{row * across + column:05d}", *arrays)
+            if scene.valid[window].mean() >= LEAST_VALID_SHARE:
+                yield Patch(
+                    name=f"{name}_{row * across + column:05d}",
+                    image=image[window].astype(np.uint8),
+                    elevation_m=elevation[window].astype(np.float32),
+                    valid=scene.valid[window],
+                )

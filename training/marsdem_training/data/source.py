@@ -65,14 +65,14 @@ def open_source(source: Path) -> dict[str, SourceSplit]:
         raise MarsDEMError(f"{source} does not exist: make it with 'marsdem-train download' or 'simulate'.")
     found: dict[str, dict[str, dict[str, Member]]] = {split: {} for split in SPLITS}
     for split, file_name, member in _members(source):
-        name, role, *_ = [*file_name.rsplit(".", 2), ""]
-        if role in ROLES and not name.startswith("."):
+        name, _, role = PurePosixPath(file_name).stem.rpartition(".")
+        if name and role in ROLES and not name.startswith("."):
             found[split].setdefault(name, {})[role] = member
-    for name, members in (item for patches in found.values() for item in patches.items()):
-        if missing := [role for role in ROLES if role not in members]:
-            raise MarsDEMError(
-                f"{name} ({next(iter(members.values())).file}) has no {missing[0]} file: fetch it again."
-            )
+    for patches in found.values():
+        for name, members in patches.items():
+            if missing := [role for role in ROLES if role not in members]:
+                beside = next(iter(members.values())).file
+                raise MarsDEMError(f"{name} ({beside}) has no {missing[0]} file: fetch it again.")
     if not any(found.values()):
         raise MarsDEMError(f"{source} holds no patches: give the folder with MCTED's .tar files, or their contents.")
     return {split: SourceSplit(members) for split, members in found.items()}

@@ -64,7 +64,9 @@ def forest_graph(forests: Mapping[str, RandomForestRegressor]) -> onnx.ModelProt
 def _nodes(forest: RandomForestRegressor) -> dict[str, np.ndarray]:
     trees = [estimator.tree_ for estimator in forest.estimators_]
     roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]], dtype=np.int32)
-    features, values, rights = [], [], []
+    features = []
+    values = []
+    rights = []
     for root, tree in zip(roots, trees):
         leaf = tree.children_right < 0
         # scikit-learn compares float32 features with float64 thresholds: rounding down keeps every decision.

@@ -44,6 +44,8 @@ def score_targets(predicted: np.ndarray, targets: np.ndarray) -> dict[str, float
     errors = np.abs(predicted - targets).astype(np.float64)
     scores = {}
     for name, unit, error in zip(FOREST_TARGETS, ("m", "m", "deg"), errors.T):
-        scores[f"{name}_mae_{unit}"], scores[f"{name}_rmse_{unit}"] = error.mean(), np.sqrt(np.mean(error**2))
-    scores["slope_direction_circular_mae_deg"] = np.minimum(errors[:, 2], 180 - errors[:, 2]).mean()
+        scores[f"{name}_mae_{unit}"] = error.mean()
+        scores[f"{name}_rmse_{unit}"] = np.sqrt(np.mean(error**2))
+    direction_errors = errors[:, FOREST_TARGETS.index("slope_direction")]
+    scores["slope_direction_circular_mae_deg"] = np.minimum(direction_errors, 180 - direction_errors).mean()
     return {name: float(score) for name, score in scores.items()}

@@ -24,7 +24,8 @@ from marsdem_training.forest.samples import Samples, measure_split, score_target
 from marsdem_training.recipes import ForestRecipe
 from marsdem_training.runs import check_same_run, claimed
 
-MODEL, RESULT = "forest.onnx", "forest.json"
+MODEL = "forest.onnx"
+RESULT = "forest.json"
 
 
 def train_forest(
@@ -37,12 +38,14 @@ def train_forest(
             result = json.loads((folder / RESULT).read_bytes())
             check_same_run(result["settings"], settings, folder)
             return result
-        known, held_out = (_kept_samples(split, folder, workers) for split in (train, validation))
-        if len(known.features) < recipe.folds:
-            raise MarsDEMError(f"{len(known.features)} usable patches cannot make {recipe.folds} folds: lower --folds.")
+        training, held_out = (_kept_samples(split, folder, workers) for split in (train, validation))
+        if len(training.features) < recipe.folds:
+            raise MarsDEMError(
+                f"{len(training.features)} usable patches cannot make {recipe.folds} folds: lower --folds."
+            )
         targets = tqdm(FOREST_TARGETS, "Grid search", leave=False, disable=None)
         forests = {
-            name: _search(recipe, known.features, truth, workers) for name, truth in zip(targets, known.targets.T)
+            name: _search(recipe, training.features, truth, workers) for name, truth in zip(targets, training.targets.T)
         }
         predicted = [forest.predict(held_out.features)[:, None] for forest in forests.values()]
         credit = credit_for("Random Forest", train)
@@ -52,7 +55,7 @@ def train_forest(
             "settings": settings,
             "chosen": {name: {"trees": each.n_estimators, "depth": each.max_depth} for name, each in forests.items()},
             "scores": score_targets(np.hstack(predicted), held_out.targets),
-            "constant": score_targets(known.targets.mean(0), held_out.targets),
+            "constant": score_targets(training.targets.mean(0), held_out.targets),
         }
         with publishing(folder / RESULT) as draft:
             draft.write_text(json.dumps(result, indent=1))

@@ -42,14 +42,14 @@ def training_curves(histories: Mapping[str, History], flat_rmse_m: float) -> Fig
 def ablation_curves(ours_m: Mapping[int, float], published_m: Mapping[int, float], flat_rmse_m: float) -> Figure:
     """RMSE by depth. The two runs have separate axes, since their data may differ."""
     figure = new_figure(10, 3)
-    here, there = figure.subplots(1, 2)
-    for axes, rmse_m, title in ((here, ours_m, "This run"), (there, published_m, "Published, on MCTED")):
+    ours, published = figure.subplots(1, 2)
+    for axes, rmse_m, title in ((ours, ours_m, "This run"), (published, published_m, "Published, on MCTED")):
         axes.plot(list(rmse_m), list(rmse_m.values()), "o-")
         axes.set(title=title, xlabel="Encoder blocks", ylabel="Validation RMSE (m)", xticks=list(rmse_m))
-    here.axhline(flat_rmse_m, color="black", linestyle=":", label="flat ground")
-    here.legend(frameon=False, loc="lower right")
-    here.set_ylim(0, 1.1 * max(flat_rmse_m, *ours_m.values()))  # From zero, so that noise does not pass for a trend.
-    there.set_ylim(0, 1.1 * max(published_m.values()))
+    ours.axhline(flat_rmse_m, color="black", linestyle=":", label="flat ground")
+    ours.legend(frameon=False, loc="lower right")
+    ours.set_ylim(0, 1.1 * max(flat_rmse_m, *ours_m.values()))  # From zero, so that noise does not pass for a trend.
+    published.set_ylim(0, 1.1 * max(published_m.values()))
     return figure
 
 
@@ -62,7 +62,8 @@ def patch_panel(checkpoint: Path, split: Split) -> Figure:
     grid = figure.subplots(3, len(indices), squeeze=False, subplot_kw={"xticks": [], "yticks": []})
     for column, index in zip(grid.T, indices):
         patch = split[index]
-        image, truth = normalise_patch(patch.image), relative_elevation(patch)
+        image = normalise_patch(patch.image)
+        truth = relative_elevation(patch)
         reach_m = max(float(np.percentile(np.abs(truth), 99)), 0.1)
         column[0].imshow(image, cmap="gray")
         predicted = network(torch.from_numpy(image)[None, None])[0, 0].numpy()

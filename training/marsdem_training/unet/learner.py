@@ -13,21 +13,22 @@ from marsdem.networks import UNet
 from marsdem_training.metrics import batch_sums, masked_loss, summarise
 from marsdem_training.recipes import UNetRecipe
 from marsdem_training.unet.batches import Batch, Batches
-from marsdem_training.unet.team import Team
+from marsdem_training.unet.processes import ProcessGroup
 
 
 class Learner:
     """Everything that changes during training."""
 
-    def __init__(self, recipe: UNetRecipe, team: Team) -> None:
-        self.recipe, self.team = recipe, team
+    def __init__(self, recipe: UNetRecipe, group: ProcessGroup) -> None:
+        self.recipe = recipe
+        self.group = group
         torch.manual_seed(recipe.seed)
         torch.backends.cudnn.benchmark = True
-        self.network = UNet(1, len(recipe.loss_weights), recipe.blocks, recipe.base_channels).to(team.device)
-        if recipe.bfloat16 or team.device.type == "cpu":
+        self.network = UNet(1, len(recipe.loss_weights), recipe.blocks, recipe.base_channels).to(group.device)
+        if recipe.bfloat16 or group.device.type == "cpu":
             self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        shared = team.share(self.network)
-        self._forward = torch.compile(shared, dynamic=False) if recipe.compile else shared
+        distributed = group.distribute(self.network)
+        self._forward = torch.compile(distributed, dynamic=False) if recipe.compile else distributed
         self.optimiser = torch.optim.AdamW(
             self.network.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
         )
@@ -38,12 +39,12 @@ class Learner:
     def step(self, batch: Batch) -> Tensor:
         """Learn from one batch, and return this process's part of its loss."""
         self.network.train()
-        with torch.autocast(self.team.device.type, torch.bfloat16, enabled=self.recipe.bfloat16):
+        with torch.autocast(self.group.device.type, torch.bfloat16, enabled=self.recipe.bfloat16):
             predicted = self._forward(batch.image)
-        pixels = self.team.total(batch.valid.sum())
+        pixels = self.group.all_reduce(batch.valid.sum())
         loss = masked_loss(predicted.float(), batch.labels, batch.valid, self.recipe.loss_weights, pixels)
         self.optimiser.zero_grad()
-        (loss * self.team.size).backward()  # The processes' gradients are averaged, and the parts must add.
+        (loss * self.group.world_size).backward()  # The processes' gradients are averaged, and the parts must add.
         self.optimiser.step()
         return loss.detach()
 
@@ -69,6 +70,6 @@ class Learner:
 @torch.no_grad()
 def validate(predict: Callable[[Tensor], Tensor], batches: Batches) -> dict[str, float]:
     """Score a function from normalised images to maps."""
-    progress = tqdm(batches, "Validating", leave=False, disable=None if batches.team.leads else True)
+    progress = tqdm(batches, "Validating", leave=False, disable=None if batches.group.is_main else True)
     sums = [batch_sums(predict(batch.image), batch.labels, batch.valid) for batch in progress]
-    return summarise(batches.team.total(torch.stack(sums)), batches.outputs)
+    return summarise(batches.group.all_reduce(torch.stack(sums)), batches.outputs)

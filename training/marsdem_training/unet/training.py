@@ -24,32 +24,44 @@ from marsdem_training.recipes import UNetRecipe
 from marsdem_training.runs import check_same_run, claimed
 from marsdem_training.unet.batches import Batches
 from marsdem_training.unet.learner import Learner, validate
-from marsdem_training.unet.team import Team
+from marsdem_training.unet.processes import ProcessGroup
 
-BEST, LAST = "best.pt", "last.pt"
+BEST = "best.pt"
+LAST = "last.pt"
 History = list[dict[str, float]]
 
 
 def train_unet(
-    name: str, recipe: UNetRecipe, train: Split, validation: Split, folder: Path, team: Team, workers: int = 0
+    name: str, recipe: UNetRecipe, train: Split, validation: Split, folder: Path, group: ProcessGroup, workers: int = 0
 ) -> History:
-    """Train into ``folder``, or carry on from its last finished epoch. Returns one row of scores an epoch."""
-    if train.patch_px < 2 << recipe.blocks:
+    """Train a U-Net, or carry on from the last finished epoch.
+
+    Args:
+        name: Stored in the checkpoints.
+        recipe: The network and its training.
+        train: The patches to learn from.
+        validation: The patches that choose the best epoch.
+        folder: Receives the checkpoints and logs.
+        group: The processes that share the work.
+        workers: How many more load this one's batches.
+
+    Returns:
+        One row of scores an epoch.
+    """
+    if train.patch_px < 2 * 2**recipe.blocks:  # Batch norm needs more than one pixel at the bottom.
         raise MarsDEMError(f"{train.patch_px} px patches are too small for {recipe.blocks} blocks: lower --blocks.")
     settings = {**asdict(recipe), "data": train.fingerprint + validation.fingerprint}
     del settings["compile"]  # It changes only the speed.
     about = {"name": name, "patch_px": train.patch_px, "credit": credit_for("U-Net", train)}
     with ExitStack() as stack:
-        if team.leads:
+        if group.is_main:
             stack.enter_context(claimed(folder))
         stack.enter_context(_enough_memory())
-        learner = Learner(recipe, team)
+        learner = Learner(recipe, group)
         history = _resume(learner, folder, settings)
-        log = (
-            stack.enter_context(SummaryWriter(str(folder / "logs"), purge_step=len(history) + 1))
-            if team.leads
-            else None
-        )
+        log = None
+        if group.is_main:
+            log = stack.enter_context(SummaryWriter(str(folder / "logs"), purge_step=len(history) + 1))
         while len(history) < recipe.epochs and _epochs_since_best(history) < recipe.patience:
             row = _epoch(learner, len(history) + 1, train, validation, workers)
             history.append(row)
@@ -76,14 +88,16 @@ def _epochs_since_best(history: History) -> float:
 
 
 def _epoch(learner: Learner, epoch: int, train: Split, validation: Split, workers: int) -> dict[str, float]:
-    recipe, team = learner.recipe, learner.team
-    loading = len(recipe.loss_weights), team, workers
-    batches = Batches(train, recipe.batch_size, *loading, np.random.default_rng([recipe.seed, epoch]), recipe.augment)
-    progress = tqdm(batches, f"Epoch {epoch}/{recipe.epochs}", leave=False, disable=None if team.leads else True)
-    loss = float(team.total(torch.stack([learner.step(batch) for batch in progress]).mean()))
+    recipe = learner.recipe
+    group = learner.group
+    outputs = len(recipe.loss_weights)
+    random = np.random.default_rng([recipe.seed, epoch])
+    batches = Batches(train, recipe.batch_size, outputs, group, workers, random, recipe.augment)
+    progress = tqdm(batches, f"Epoch {epoch}/{recipe.epochs}", leave=False, disable=None if group.is_main else True)
+    loss = float(group.all_reduce(torch.stack([learner.step(batch) for batch in progress]).mean()))
     rate = learner.schedule.get_last_lr()[0]
     learner.schedule.step()
-    scores = validate(learner.network.eval(), Batches(validation, SCORING_BATCH, *loading))
+    scores = validate(learner.network.eval(), Batches(validation, SCORING_BATCH, outputs, group, workers))
     if not math.isfinite(loss + scores["rmse_m"]):
         raise MarsDEMError(f"Epoch {epoch} gave errors that are not numbers: lower --learning-rate, or check the data.")
     return {"epoch": epoch, "learning_rate": float(rate), "loss": loss, **scores}
@@ -96,8 +110,8 @@ def _resume(learner: Learner, folder: Path, settings: Mapping[str, Any]) -> Hist
         check_same_run(state.get("settings", {}), settings, folder)
         learner.restore(state)
         history = state["history"]
-    team = learner.team
-    if team.total(torch.tensor(len(history), device=team.device)) != team.size * len(history):
+    group = learner.group
+    if group.all_reduce(torch.tensor(len(history), device=group.device)) != group.world_size * len(history):
         raise MarsDEMError(f"The machines see different states of {folder}: put it on storage that they share.")
     return history
 

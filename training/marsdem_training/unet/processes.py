@@ -15,41 +15,41 @@ from marsdem.errors import MarsDEMError
 
 
 @dataclass(frozen=True)
-class Team:
-    """This process's place. Each takes an equal share of every batch."""
+class ProcessGroup:
+    """This process's place among those that train together. Each takes an equal share of every batch."""
 
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Whether this is the one process that writes files and shows progress."""
         return self.rank == 0
 
-    def total(self, values: Tensor) -> Tensor:
+    def all_reduce(self, values: Tensor) -> Tensor:
         """Sum over the processes, in place."""
-        if self.size > 1:
+        if self.world_size > 1:
             distributed.all_reduce(values)
         return values
 
-    def wait(self) -> None:
+    def barrier(self) -> None:
         """Return once every process has come this far."""
-        self.total(torch.zeros(1, device=self.device)).item()
+        self.all_reduce(torch.zeros(1, device=self.device)).item()
 
-    def share(self, network: nn.Module) -> nn.Module:
+    def distribute(self, network: nn.Module) -> nn.Module:
         """Average gradients over the processes, and take batch-norm statistics from the whole batch."""
-        if self.size == 1:
+        if self.world_size == 1:
             return network
         if self.device.type == "cuda":
             return nn.parallel.DistributedDataParallel(nn.SyncBatchNorm.convert_sync_batchnorm(network))
         for layer in network.modules():
             if isinstance(layer, nn.BatchNorm2d):
-                layer.__class__ = _SharedBatchNorm
+                layer.__class__ = _CpuSyncBatchNorm
         return nn.parallel.DistributedDataParallel(network)
 
 
-class _Total(torch.autograd.Function):
+class _AllReduce(torch.autograd.Function):
     """A sum over the processes that gradients flow back through."""
 
     @staticmethod
@@ -60,18 +60,19 @@ class _Total(torch.autograd.Function):
 
     @staticmethod
     def backward(context: object, *gradients: Tensor) -> Tensor:
-        return _Total.forward(context, gradients[0])
+        return _AllReduce.forward(context, gradients[0])
 
 
-class _SharedBatchNorm(nn.BatchNorm2d):
+class _CpuSyncBatchNorm(nn.BatchNorm2d):
     """PyTorch's ``SyncBatchNorm`` runs only on GPUs."""
 
     def forward(self, features: Tensor) -> Tensor:
         if not self.training or self.running_mean is None or self.running_var is None:
             return super().forward(features)
-        values, axes = features.double(), (0, 2, 3)
+        values = features.double()
+        axes = (0, 2, 3)
         count = torch.full_like(self.running_mean, values[:, 0].numel(), dtype=values.dtype)
-        count, total, squares = _Total.apply(torch.stack([count, values.sum(axes), values.square().sum(axes)]))
+        count, total, squares = _AllReduce.apply(torch.stack([count, values.sum(axes), values.square().sum(axes)]))
         mean = total / count
         variance = squares / count - mean.square()
         with torch.no_grad():
@@ -96,15 +97,15 @@ def choose_device(name: str) -> torch.device:
 
 
 @contextmanager
-def joined(device_name: str) -> Iterator[Team]:
+def process_group(device_name: str) -> Iterator[ProcessGroup]:
     """Join the other processes that ``torchrun`` started, if there are any."""
     device = choose_device(device_name)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Team(device)
+        yield ProcessGroup(device)
         return
     distributed.init_process_group("nccl" if device.type == "cuda" and distributed.is_nccl_available() else "gloo")
     try:
-        yield Team(device, distributed.get_rank(), distributed.get_world_size())
+        yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
         # A wrapped network that outlived the group would keep its threads running into the exit, which aborts.
         gc.collect()
         distributed.barrier()
