@@ -56,8 +56,13 @@ class TerrainProduct:
         surface.keep_in_memory(two_rows_of_blocks)
 
         reference_notes = surface.anchor.coverage_notes(self.box) if surface.anchor else (RELATIVE_NOTE,)
-        self.notes = (*self._baseline_notes(options), *reference_notes, *self._surface.notes)
         self.provenance = self._describe(surface, model.spec)
+        self.notes = (
+            *self._baseline_notes(options),
+            *reference_notes,
+            *_shift_notes(self.provenance),
+            *self._surface.notes,
+        )
 
     def identity(self) -> list[object]:
         return self._surface.identity()
@@ -102,6 +107,7 @@ class TerrainProduct:
     def _describe(self, surface: Surface, spec: ModelSpec) -> Provenance:
         sun = surface.typical_sun(self.box)
         anchor = surface.anchor
+        fit = surface.reference_fit(self.box)
         return Provenance(
             sun_azimuth_deg=round(sun.azimuth_deg, 1),
             sun_grid_azimuth_deg=grid_azimuth_deg(sun.azimuth_deg, self._image.jacobian(*self.box.centre)),
@@ -110,12 +116,25 @@ class TerrainProduct:
             incidence_source=sun.incidence_source,
             sun_check=surface.check_sun(),
             reference=anchor.name if anchor else NO_REFERENCE,
+            reference_shift_east_m=fit.shift_east_m,
+            reference_shift_north_m=fit.shift_north_m,
+            agreement=fit.agreement,
             heights="absolute" if anchor else "relative",
             datum=anchor.datum if anchor else "none",
             baseline_m=2 * spec.pixel_size_m if self._heads else self._derivatives.baseline_m,
             slope_source="the model's own heads" if self._heads else "derived from the elevation",
             confidence_source="the model and the image" if "confidence" in spec.outputs else "the image alone",
         )
+
+
+def _shift_notes(provenance: Provenance) -> tuple[str, ...]:
+    east_m = provenance.reference_shift_east_m or 0
+    north_m = provenance.reference_shift_north_m or 0
+    if not (round(east_m) or round(north_m)):
+        return ()
+    across = f"{abs(east_m):.0f} m {'east' if east_m >= 0 else 'west'}"
+    along = f"{abs(north_m):.0f} m {'north' if north_m >= 0 else 'south'}"
+    return (f"The reference was moved {across} and {along} at the centre, to meet the image.",)
 
 
 def _opencv_filter(values: np.ndarray, across: np.ndarray, down: np.ndarray) -> np.ndarray:

@@ -26,6 +26,9 @@ DRIVER_PREFIX = re.compile(r"[A-Z0-9_]{2,}:")
 #: Drivers whose files only describe data that lie elsewhere, perhaps on a server, and cannot be checked for that.
 INDIRECT_DRIVERS = {"WMS", "WMTS", "WCS", "WFS", "OAPIF", "OGCAPI", "STACIT", "STACTA", "GTI", "GDALG", "PLMOSAIC"}
 VRT_DRIVERS = {"VRT", "OGR_VRT"}
+JSON_DRIVERS = {"GeoJSON", "GeoJSONSeq", "TopoJSON", "JSONFG"}
+#: GDAL fetches the CRS of a GeoJSON that links to one.
+LINKED_CRS = re.compile(r'"crs"\s*:\s*\{.{0,500}?"type"\s*:\s*"(?:link|url)', re.IGNORECASE | re.DOTALL)
 VRT_SOURCE = re.compile(r"<(?:SourceFilename|SourceDataset|SrcDataSource)([^>]*)>([^<]*)", re.IGNORECASE)
 #: A VRT of VRTs seldom goes past two levels, and one that names itself never ends.
 DEEPEST_VRT = 8
@@ -106,9 +109,11 @@ def _leads_to_network(name: str, levels_left: int) -> bool:
     with reading(file_name_of(name)):
         driver = gdal.IdentifyDriverEx(name)
         driver_name = driver.ShortName if driver else ""
-        if driver_name not in VRT_DRIVERS or not gdal.VSIStatL(name):
+        if driver_name not in VRT_DRIVERS | JSON_DRIVERS or not gdal.VSIStatL(name):
             return driver_name in INDIRECT_DRIVERS
         text = read_text(name)
+    if driver_name in JSON_DRIVERS:
+        return LINKED_CRS.search(text) is not None
     if "&#" in text or "<![CDATA[" in text:  # Either could hide an address.
         text = html.unescape(text).replace("<![CDATA[", "")
     sources = set()

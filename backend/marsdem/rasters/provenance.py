@@ -38,6 +38,8 @@ class Provenance:
         sun_grid_azimuth_deg: The same, from the raster's up.
         sun_source: Where the azimuth came from. Release 0.1.0 recorded no ``incidence_source``.
         sun_check: What the ground itself said of that sun.
+        reference_shift_east_m: With ``reference_shift_north_m``, how far the reference was moved at the centre.
+        agreement: There, the correlation of the image's shading with the reference's slopes toward the sun.
         heights: ``absolute`` or ``relative``.
         metres_per_unit: For an image with no CRS, the ground length of one map unit.
         truth: For a difference layer, the DTM that was subtracted.
@@ -61,6 +63,9 @@ class Provenance:
     incidence_source: str = _text("INCIDENCE_SOURCE")
     sun_check: str = _text("SUN_CHECK")
     reference: str = _text("REFERENCE")
+    reference_shift_east_m: float | None = _number("REFERENCE_SHIFT_EAST_M", ".0f")
+    reference_shift_north_m: float | None = _number("REFERENCE_SHIFT_NORTH_M", ".0f")
+    agreement: float | None = _number("AGREEMENT", ".2f")
     heights: str = _text("HEIGHTS")
     datum: str = _text("DATUM")
     baseline_m: float | None = _number("BASELINE_M", ".4g")

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Callable
+
 import numpy as np
 
 from marsdem.errors import MarsDEMError
@@ -16,11 +19,15 @@ from marsdem.scene.grid import ModelGrid
 
 #: Projections are computed this many cells apart, and interpolated between.
 NODE_CELLS = 16
+#: That interpolation reaches this far around a box.
+NODE_REACH_PX = 3 * NODE_CELLS * CELL_PX
 #: An area's footprint and its coverage are judged on lattices of this many points a side.
 FOOTPRINT_POINTS = 17
 COVERAGE_POINTS = 33
 #: Less coverage than this is worth a note.
 FULL_COVERAGE = 0.995
+#: Gives the offsets (2, rows, columns) in u and v from the model's grid to the reference, for some columns and rows.
+Offsets = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class Anchor:
@@ -34,6 +41,7 @@ class Anchor:
 
     def __init__(self, name: str, grid: ModelGrid, needed: Box) -> None:
         self._grid = grid
+        self._offsets: Offsets | None = None
         self.is_global = name in GLOBAL_REFERENCES
         if self.is_global:
             columns, rows = grid.to_image(*needed.lattice(FOOTPRINT_POINTS))
@@ -48,11 +56,22 @@ class Anchor:
         self.name: str = dem.name
         self.datum = remote.DATUM if self.is_global else f"that of {dem.file_name}"
 
+    def moved_by(self, offsets: Offsets) -> Anchor:
+        """The same reference, registered to the image."""
+        moved = copy.copy(self)
+        moved._offsets = offsets
+        return moved
+
     def positions(self, cells: Box) -> np.ndarray:
         """Where a box of cells lies in ``patch``: its columns and rows (2, H, W)."""
         u, v = (axis / NODE_CELLS for axis in cells.centres())
         nodes = support(u, v)
-        node_u, node_v = np.meshgrid(*(axis * NODE_CELLS * CELL_PX for axis in nodes.centres()))
+        node_columns, node_rows = (axis * NODE_CELLS * CELL_PX for axis in nodes.centres())
+        node_u, node_v = np.meshgrid(node_columns, node_rows)
+        if self._offsets:
+            offset_u, offset_v = self._offsets(node_columns, node_rows)
+            node_u += offset_u
+            node_v += offset_v
         at_nodes = self.patch.cells(*self._grid.image.lonlat(*self._grid.to_image(node_u, node_v)))
         # The interpolation's weights are float32, so it gets small numbers.
         origin = np.round(at_nodes[:, :1, :1])

@@ -8,6 +8,7 @@ Both lattices are fixed to the image, so any two requests agree wherever they ov
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -18,12 +19,14 @@ from marsdem.geo.resample import resample, support
 from marsdem.models.kinds import MapKind
 from marsdem.models.runtime.model import Model
 from marsdem.options import Options
-from marsdem.reference.anchor import choose_anchor
+from marsdem.reference.anchor import NODE_REACH_PX, choose_anchor
 from marsdem.scene.grid import ModelGrid
 from marsdem.scene.image import Image
 from marsdem.sun.lighting import Lighting
 from marsdem.sun.position import Sun
 from marsdem.surface.lattice import Axis, Key, Lattice
+from marsdem.surface.quality import agreement_quality
+from marsdem.surface.registration import Registration, evidence_box
 from marsdem.surface.tile_sum import TileMaps, TileSum
 from marsdem.surface.windows import RESIDUAL, WindowPredictor
 
@@ -37,6 +40,15 @@ SOLVE_CORE_PX = 768
 SOLVE_FADE_PX = 64
 #: Interpolating twice reaches this many of a solve's cells.
 INTERPOLATION_CELLS = 4
+
+
+@dataclass(frozen=True)
+class ReferenceFit:
+    """How far the reference was moved to meet the image, and how well its slopes then explain the shading."""
+
+    shift_east_m: float | None = None
+    shift_north_m: float | None = None
+    agreement: float | None = None
 
 
 class Surface:
@@ -75,8 +87,14 @@ class Surface:
         self._windows = TileSum(Lattice(*window_axes), self._compute_windows, model.batch)
         self._solves = TileSum(Lattice(*solve_axes), self._compute_solves)
         self._shown = self._windows.lattice.reach(self._solved_box(needed))
-        self.anchor = choose_anchor(options.reference, self._grid, self._shown)
+        self.anchor = choose_anchor(
+            options.reference, self._grid, evidence_box(self._grid, self._shown.grown(NODE_REACH_PX))
+        )
         self._lighting = Lighting(self._grid, options, self.anchor.known_heights_m if self.anchor else None)
+        self._registration = None
+        if self.anchor:
+            self._registration = Registration(self._grid, self.anchor, self._lighting.fixed_sun)
+            self.anchor = self.anchor.moved_by(self._registration.offsets_px)
         is_calibrated = options.calibrated or image.is_calibrated
         self._predictor = WindowPredictor(self._grid, model, kind, self.anchor, self._lighting, is_calibrated)
 
@@ -107,6 +125,15 @@ class Surface:
         lattice = self._windows.lattice
         key = lattice.touching(self._grid.cover(box).middle())[0]
         return self._lighting.fixed_sun or self._predictor.window(lattice.tile(key)).lights[0].sun
+
+    def reference_fit(self, box: Box) -> ReferenceFit:
+        """How the reference was found to lie, at the middle of a box of the image."""
+        if self._registration is None:
+            return ReferenceFit()
+        u, v = self._grid.cover(box).centre
+        offset_px = self._registration.offsets_px(np.array([u]), np.array([v])).ravel()
+        east_m, north_m = (self._grid.jacobian(u, v) @ -offset_px + 0.0).tolist()
+        return ReferenceFit(east_m, north_m, self._registration.agreement(u, v))
 
     def maps(self, box: Box, names: Sequence[str]) -> dict[str, np.ndarray]:
         """``elevation`` (m) and other maps on a box of the image, which may overhang it a little."""
@@ -142,7 +169,14 @@ class Surface:
 
     def _compute_windows(self, keys: Sequence[Key]) -> list[TileMaps]:
         predictions = self._predictor.run([self._windows.lattice.tile(key) for key in keys])
-        return [maps and self._weighted(key, maps) for key, maps in zip(keys, predictions)]
+        return [maps and self._weighted(key, self._doubted(key, maps)) for key, maps in zip(keys, predictions)]
+
+    def _doubted(self, key: Key, maps: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """A window's maps, with less confidence where the shading around it disagrees with the reference."""
+        if self._registration:
+            agreement = self._registration.agreement(*self._windows.lattice.tile(key).centre)
+            maps["confidence"] *= agreement_quality(agreement)
+        return maps
 
     def _weighted(self, key: Key, maps: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """A window's maps times its weight, with the Laplacian of the ramps that this adds."""

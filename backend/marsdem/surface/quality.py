@@ -8,6 +8,9 @@ import numpy as np
 #: A high sun shows little relief, and a grazing one hides it in shadow. The model was mostly trained between.
 INCIDENCES_DEG = (5, 30, 82, 90)
 INCIDENCE_QUALITIES = (0.1, 1, 1, 0.2)
+#: Shading and the reference's slopes correlate by 0.3 to 0.9 under the right sun, and negatively under a wrong one.
+AGREEMENTS = (-0.5, 0, 0.3)
+AGREEMENT_QUALITIES = (0.2, 0.7, 1)
 UNANCHORED_QUALITY = 0.25
 UNANCHORED_FADE_CELLS = 5
 #: Haze alone lights a shadow, so it is level, and at the floor of the histogram. Both limits are in z-scores.
@@ -44,6 +47,11 @@ def image_quality(scores: np.ndarray, valid: np.ndarray, cells_shape: tuple[int,
 
 def sun_quality(incidence_deg: float) -> float:
     return float(np.interp(incidence_deg, INCIDENCES_DEG, INCIDENCE_QUALITIES))
+
+
+def agreement_quality(agreement: float | None) -> float:
+    """Low where the shading does not follow the reference: dark sand, a wrong sun, or a wrong place."""
+    return 1.0 if agreement is None else float(np.interp(agreement, AGREEMENTS, AGREEMENT_QUALITIES))
 
 
 def seam_quality(shares: list[np.ndarray]) -> np.ndarray:
