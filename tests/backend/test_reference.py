@@ -129,7 +129,7 @@ class Archive(http.server.BaseHTTPRequestHandler):
 
 @pytest.fixture(scope="module")
 def planet(tmp_path_factory):
-    return write_planet(tmp_path_factory.mktemp("archive") / "mola.tif", [18, 18.75])
+    return write_planet(tmp_path_factory.mktemp("archive") / "mola.tif", [18, 18.75, 19.5])
 
 
 @pytest.fixture
@@ -173,8 +173,8 @@ def test_mola_is_the_default_and_its_rows_are_fetched_once(archive, tmp_path, mo
 
 
 def test_a_part_fetches_less_and_agrees_with_the_whole(archive, tmp_path):
-    image = blank(tmp_path, 8000)
-    part = marsdem.predict(image, tmp_path / "part", reference="hrsc", bounds=bounds_of(image, 0, 7800, 200, 8000))
+    image = blank(tmp_path, 14_000)
+    part = marsdem.predict(image, tmp_path / "part", reference="hrsc", bounds=bounds_of(image, 0, 13_800, 200, 14_000))
     for_part = archive.sent
     whole = marsdem.predict(image, tmp_path / "whole", reference="hrsc")
     assert archive.sent > 1.5 * for_part

@@ -19,7 +19,7 @@ from marsdem.geo.resample import resample, support
 from marsdem.models.kinds import MapKind
 from marsdem.models.runtime.model import Model
 from marsdem.options import Options
-from marsdem.reference.anchor import NODE_REACH_PX, choose_anchor
+from marsdem.reference.anchor import choose_anchor
 from marsdem.scene.grid import ModelGrid
 from marsdem.scene.image import Image
 from marsdem.sun.lighting import Lighting
@@ -87,9 +87,7 @@ class Surface:
         self._windows = TileSum(Lattice(*window_axes), self._compute_windows, model.batch)
         self._solves = TileSum(Lattice(*solve_axes), self._compute_solves)
         self._shown = self._windows.lattice.reach(self._solved_box(needed))
-        self.anchor = choose_anchor(
-            options.reference, self._grid, evidence_box(self._grid, self._shown.grown(NODE_REACH_PX))
-        )
+        self.anchor = choose_anchor(options.reference, self._grid, evidence_box(self._grid, self._shown))
         self._lighting = Lighting(self._grid, options, self.anchor.known_heights_m if self.anchor else None)
         self._registration = None
         if self.anchor:

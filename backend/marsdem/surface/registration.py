@@ -14,7 +14,7 @@ import numpy as np
 from marsdem.geo.box import Box, divide_up
 from marsdem.geo.cells import CELL_PX, cell_means
 from marsdem.geo.shading import ShadingMatch, match_shading
-from marsdem.reference.anchor import Anchor
+from marsdem.reference.anchor import NODE_REACH_PX, Anchor
 from marsdem.scene.grid import ModelGrid
 from marsdem.sun.position import Sun, grid_azimuth_deg
 from marsdem.surface.lattice import Axis, Key, Lattice
@@ -62,8 +62,9 @@ def tile_lattice(grid: ModelGrid) -> Lattice:
 def evidence_box(grid: ModelGrid, box: Box) -> Box:
     """All the pixels that the offsets within a box of the model's grid depend on."""
     lattice = tile_lattice(grid)
-    columns = np.flatnonzero(_shares(lattice.across, np.array([box.left, box.right])).any(1))
-    rows = np.flatnonzero(_shares(lattice.down, np.array([box.top, box.bottom])).any(1))
+    nodes = box.grown(NODE_REACH_PX)
+    columns = np.flatnonzero(_shares(lattice.across, np.array([nodes.left, nodes.right])).any(1))
+    rows = np.flatnonzero(_shares(lattice.down, np.array([nodes.top, nodes.bottom])).any(1))
     return box | lattice.tile((columns[0], rows[0])) | lattice.tile((columns[-1], rows[-1]))
 
 
