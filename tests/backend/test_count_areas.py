@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from osgeo import gdal, ogr
 
-from marsdem.analysis.craters.areas import CountArea, polygon_from
+from marsdem.analysis.counts import Selection, load_count
+from marsdem.analysis.craters.areas import CountArea
 from marsdem.analysis.craters.circles import matching_pairs
 from marsdem.analysis.craters.count_files import read_count
 from marsdem.analysis.craters.counting import count_craters
 from marsdem.analysis.craters.ground import Ground
 from marsdem.analysis.craters.marks import Marks
+from marsdem.analysis.geometry import polygon_from
 from marsdem.analysis.geopackage import writing_layer
 from marsdem.cli import main
 from marsdem.errors import MarsDEMError
@@ -167,3 +169,11 @@ def test_a_layer_that_fails_half_written_leaves_the_file_as_it_was(tmp_path):
 def test_polygons_with_no_crs_have_no_size():
     with pytest.raises(MarsDEMError, match=r"area\.shp has no CRS"):
         CountArea(Ground(source="area.shp"), [box(10, 5, 11, 6)])
+
+
+def test_a_table_of_centres_is_counted_by_its_own_columns(tmp_path):
+    (tmp_path / "craters.csv").write_text("lon,lat,Diam_km,tag\n10.5,0.5,1.5,standard\n10,0.5,2,\n10.2,0.2,3,marked\n")
+    write_layer(tmp_path / "area.gpkg", "unit", DEGREES, [box(10, 0, 11, 1)])
+    count = load_count(tmp_path / "craters.csv", Selection(area=tmp_path / "area.gpkg", excluded_classes=["marked"]))
+    assert count.diameters_km.tolist() == [1.5, 2]
+    assert count.fractions == pytest.approx([1, 0.5], abs=1e-3)

@@ -8,26 +8,29 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
+from marsdem.analysis.counts import Selection, load_count
 from marsdem.analysis.craters import figures
 from marsdem.analysis.craters.age import Age, date, diameter_text
 from marsdem.analysis.craters.chronology import CHRONOLOGIES, DEFAULT_CHRONOLOGY
 from marsdem.analysis.craters.count import Count
 from marsdem.analysis.craters.count_files import check_count_name, write_count
 from marsdem.analysis.craters.methods import count_methods_text
-from marsdem.analysis.craters.sources import Selection, load_count
+from marsdem.analysis.tables.vectors import files_of
 from marsdem.events import Event
 from marsdem.files import check_replaceable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("count", metavar="COUNT", help="a .diam or .scc file, or a GeoPackage or shapefile of craters")
+    add("count", metavar="COUNT", help="a .diam or .scc file, or a vector file or table of craters")
     add(
         "--range-km", nargs=2, type=float, metavar=("MIN", "MAX"), help="the diameters to date; by default the complete"
     )
     add("--no-snap", dest="snap", action="store_false", help="do not widen that range to whole bins")
     add("--chronology", choices=CHRONOLOGIES, default=DEFAULT_CHRONOLOGY, help="by default %(default)s")
     add("--layer", metavar="NAME", help="the layer of craters, in a file of several")
+    add("--diameter-field", metavar="NAME", help="the field of their diameters, where its name does not tell")
+    add("--diameter-unit", choices=("m", "km"), help="its unit, likewise")
     add("--area", metavar="FILE", help="polygons that outline the count area")
     add("--area-layer", metavar="NAME", help="their layer, in that file or else in COUNT")
     add("--area-km2", type=float, metavar="KM2", help="in place of polygons, the size of the ground that was counted")
@@ -50,7 +53,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     outputs = [path for path in (arguments.plot, arguments.depth_plot, arguments.export) if path]
-    check_replaceable(outputs, arguments.overwrite, [arguments.count, arguments.area or ""])
+    check_replaceable(
+        outputs,
+        arguments.overwrite,
+        [file for source in (arguments.count, arguments.area) if source for file in files_of(source)],
+    )
     for path in outputs:
         (check_count_name if path is arguments.export else figures.check_figure_name)(path)
     selection = Selection(**{option.name: getattr(arguments, option.name) for option in fields(Selection)})

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from osgeo import ogr
 
 from marsdem.analysis.craters.count import Ring
 from marsdem.analysis.craters.ground import Ground
+from marsdem.analysis.geometry import polygon_from, read_shapes, ring_area
 from marsdem.errors import MarsDEMError
 
 #: An edge is straight only in its own CRS, so none longer than this share of its polygon's diagonal is projected.
 LONGEST_EDGE_SHARE = 1 / 50
 #: The sides of a quarter of the polygon that stands for a crater on the boundary.
 QUARTER_SIDES = 12
+#: A polygon: its closed outer ring and then its holes, each (n, 2).
+Rings = list[np.ndarray]
 
 
 class CountArea:
@@ -39,12 +42,10 @@ class CountArea:
         included = _polygons_of(polygons)
         if not included:
             raise MarsDEMError("The count area holds no polygon: draw one around the ground that was counted.")
-        self._plane = ground.plane_around(np.concatenate([_rings_of(polygon)[0] for polygon in included]))
-        self._shape = self._union(ground, included)
-        if cut_out := _polygons_of(excluded):
-            self._shape = self._shape.Difference(self._union(ground, cut_out))
-        self._parts = [_rings_of(polygon) for polygon in _parts_of(self._shape)]
-        self.area_km2: float = sum(polygon.GetArea() for polygon in _parts_of(self._shape)) / 1e6
+        self._plane = ground.plane_around(np.concatenate([rings[0] for rings in included]))
+        self._shape = self._union(ground, included).Difference(self._union(ground, _polygons_of(excluded)))
+        self._parts = _parts_of(bytes(self._shape.ExportToWkb()))
+        self.area_km2 = _area_m2(self._shape) / 1e6
         if not self.area_km2 > 0:
             raise MarsDEMError("The count area covers no ground: draw it again, or exclude less of it.")
         self._edges = np.concatenate([np.stack([ring[:-1], ring[1:]], 1) for part in self._parts for ring in part])
@@ -63,7 +64,7 @@ class CountArea:
     def share_outside(self, ground: Ground, polygons: Sequence[bytes]) -> float:
         """How much of it lies outside these polygons, such as the ground that a detector searched."""
         outside = self._shape.Difference(self._union(ground, _polygons_of(polygons)))
-        return sum(polygon.GetArea() for polygon in _parts_of(outside)) / 1e6 / self.area_km2
+        return _area_m2(outside) / 1e6 / self.area_km2
 
     def fractions(self, ground: Ground, centres: np.ndarray, diameters_m: np.ndarray) -> np.ndarray:
         """The share of each circle's area that lies inside. ``centres`` (n, 2) are on ``ground``."""
@@ -75,8 +76,7 @@ class CountArea:
             centre = ogr.Geometry(ogr.wkbPoint)
             centre.AddPoint_2D(*points[index].tolist())
             circle = centre.Buffer(float(radii_m[index]), QUARTER_SIDES)
-            inside_m2 = sum(polygon.GetArea() for polygon in _parts_of(circle.Intersection(self._shape)))
-            fractions[index] = round(inside_m2 / circle.GetArea(), 6)
+            fractions[index] = round(_area_m2(circle.Intersection(self._shape)) / circle.GetArea(), 6)
         return fractions
 
     def _classify(self, points: np.ndarray, radii_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -97,50 +97,42 @@ class CountArea:
             is_cut[level] |= np.hypot(*(offsets - along[:, None] * step).T) < radii_m[level]
         return is_inside, is_cut
 
-    def _union(self, ground: Ground, polygons: Sequence[ogr.Geometry]) -> ogr.Geometry:
+    def _union(self, ground: Ground, polygons: Sequence[Rings]) -> ogr.Geometry:
         pieces = ogr.Geometry(ogr.wkbMultiPolygon)
-        for polygon in polygons:
-            rings = [self._plane.points_from(ground, ring) for ring in _rings_of(polygon)]
-            if not all(np.isfinite(ring).all() for ring in rings):
+        for rings in polygons:
+            projected = [self._plane.points_from(ground, ring) for ring in rings]
+            if not all(np.isfinite(ring).all() for ring in projected):
                 raise MarsDEMError("The count area leaves the planet in its own CRS: assign its real CRS.")
-            for piece in _parts_of(polygon_from(rings).MakeValid()):  # Outlines drawn by hand often cross themselves.
-                pieces.AddGeometry(piece)
-        return pieces if pieces.IsEmpty() else pieces.UnionCascaded()
+            pieces.AddGeometry(polygon_from(projected))
+        # Reading a geometry repairs it, and joins its parts where they overlap.
+        union = ogr.Geometry(ogr.wkbMultiPolygon)
+        for rings in _parts_of(bytes(pieces.ExportToWkb())):
+            union.AddGeometry(polygon_from(rings))
+        return union
 
 
-def polygon_from(rings: Sequence[np.ndarray]) -> ogr.Geometry:
-    """A polygon from its closed outer ring and its holes, each (n, 2)."""
-    polygon = ogr.Geometry(ogr.wkbPolygon)
-    for points in rings:
-        ring = ogr.Geometry(ogr.wkbLinearRing)
-        for x, y in points.tolist():
-            ring.AddPoint_2D(x, y)
-        polygon.AddGeometry(ring)
-    return polygon
-
-
-def _polygons_of(geometries: Sequence[bytes]) -> list[ogr.Geometry]:
-    """Every polygon among them, with short, straight edges."""
-    straight = [ogr.CreateGeometryFromWkb(wkb).GetLinearGeometry() for wkb in geometries]
+def _polygons_of(geometries: Sequence[bytes]) -> list[Rings]:
+    """Every polygon among them, with short edges."""
     polygons = []
-    for polygon in (part for geometry in straight for part in _parts_of(geometry)):
-        left, right, bottom, top = polygon.GetEnvelope()
-        if left < right and bottom < top:
-            polygon.CloseRings()
-            polygon.Segmentize(LONGEST_EDGE_SHARE * math.hypot(right - left, top - bottom))
-            polygons.append(polygon)
+    for wkb in geometries:
+        left, right, bottom, top = ogr.CreateGeometryFromWkb(wkb).GetEnvelope()
+        polygons += _parts_of(wkb, LONGEST_EDGE_SHARE * math.hypot(right - left, top - bottom))
     return polygons
 
 
-def _parts_of(geometry: ogr.Geometry) -> Iterator[ogr.Geometry]:
-    """Copies of its polygons. Lines and points, which cutting leaves where shapes touch, are dropped."""
-    if ogr.GT_Flatten(geometry.GetGeometryType()) == ogr.wkbPolygon:
-        if not geometry.IsEmpty():
-            yield geometry.Clone()
-        return
-    for index in range(geometry.GetGeometryCount()):
-        yield from _parts_of(geometry.GetGeometryRef(index))
+def _parts_of(wkb: bytes, longest_edge: float | None = None) -> list[Rings]:
+    """A geometry's polygons that enclose any ground."""
+    (shape,) = read_shapes([wkb], longest_edge)
+    if shape is None or shape.kind != "polygon":
+        return []
+    parts: list[Rings] = []
+    for ring, is_hole in zip(shape.parts, shape.holes):
+        if not is_hole:
+            parts.append([])
+        parts[-1].append(ring)
+    return [rings for rings in parts if ring_area(rings[0]) > 0]
 
 
-def _rings_of(polygon: ogr.Geometry) -> list[np.ndarray]:
-    return [np.array(polygon.GetGeometryRef(index).GetPoints())[:, :2] for index in range(polygon.GetGeometryCount())]
+def _area_m2(geometry: ogr.Geometry) -> float:
+    """Cutting leaves lines and points where shapes only touch."""
+    return geometry.GetArea() if geometry.GetDimension() == 2 else 0.0

@@ -15,6 +15,8 @@ LAYER_NAME = "craters"
 AREAS_LAYER_NAME = "count_areas"
 DIAMETER_FIELD = "diameter_m"
 DEPTH_FIELD = "depth_m"
+#: Where this is 0, the DEM shows no bowl, and the depth means nothing.
+IS_BOWL_FIELD = "is_bowl"
 #: The detector's, from 0 to 1. A drawn crater has none.
 SCORE_FIELD = "score"
 #: ``FOUND`` until a person has looked. A drawn crater may have any value but that and ``REJECTED``, or none.
@@ -25,6 +27,8 @@ REJECTED = "rejected"
 #: One of ``CLASSES``, or any other word, or none.
 CLASS_FIELD = "class"
 CLASSES = ("primary", "secondary", "uncertain")
+#: What CraterTools and OpenCraterTool call a crater's class.
+THEIR_CLASS_FIELD = "tag"
 #: Unreviewed craters count from this score up. It gave the best cross-validated F1.
 DEFAULT_MIN_SCORE = 0.5
 

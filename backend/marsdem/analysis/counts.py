@@ -1,0 +1,180 @@
+"""A count from whatever file holds it: a Craterstats file, or a layer of craters with its count area."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from osgeo import ogr
+
+from marsdem.analysis.craters import marks as names
+from marsdem.analysis.craters.areas import CountArea
+from marsdem.analysis.craters.count import Count
+from marsdem.analysis.craters.count_files import is_count_file, read_count
+from marsdem.analysis.craters.counting import DEFAULT_EXCLUDED_CLASSES, count_craters
+from marsdem.analysis.craters.found_layer import Search
+from marsdem.analysis.craters.ground import Ground
+from marsdem.analysis.craters.marks import DEFAULT_MIN_SCORE, Marks
+from marsdem.analysis.geopackage import open_existing
+from marsdem.analysis.shapes import names_a_crs
+from marsdem.analysis.tables.diameters import diameter_field, parse_diameters
+from marsdem.analysis.tables.features import Features
+from marsdem.analysis.tables.vectors import read_features
+from marsdem.errors import MarsDEMError
+
+#: So much of a count area may lie off the searched ground: it moves a young age by as much, and an old one by less.
+UNSEARCHED_TOLERANCE = 0.01
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which craters of a file to count, and over what ground.
+
+    Attributes:
+        layer: The layer of craters, in a file of several.
+        diameter_field: The field that holds their diameters, where its name does not tell.
+        diameter_unit: Its unit, ``m`` or ``km``, likewise.
+        area: A file of polygons, which together are the count area.
+        area_layer: Their layer, in that file or else in the craters' own.
+        area_km2: In place of polygons, the size of the ground that all the craters lie on.
+        min_score: Unreviewed craters with a lower score are left out.
+        excluded_classes: So are craters of these classes.
+    """
+
+    layer: str | None = None
+    diameter_field: str | None = None
+    diameter_unit: str | None = None
+    area: str | os.PathLike[str] | None = None
+    area_layer: str | None = None
+    area_km2: float | None = None
+    min_score: float = DEFAULT_MIN_SCORE
+    excluded_classes: Collection[str] = DEFAULT_EXCLUDED_CLASSES
+
+    def __post_init__(self) -> None:
+        if self.area_km2 is not None and not 0 < self.area_km2 < math.inf:
+            raise MarsDEMError(f"--area-km2 is {self.area_km2:g}: give a size above 0.")
+        if self.area_km2 and self.has_polygons:
+            raise MarsDEMError("The count area is given twice: use --area-km2 or polygons, not both.")
+        if not 0 <= self.min_score <= 1:
+            raise MarsDEMError(f"--min-score is {self.min_score:g}: give a value from 0 to 1.")
+
+    @property
+    def has_polygons(self) -> bool:
+        return bool(self.area or self.area_layer)
+
+
+def load_count(path: str | os.PathLike[str], selection: Selection | None = None) -> Count:
+    """The count in a ``.diam`` or ``.scc`` file, or in any file of features. Its area is never guessed."""
+    selection = selection or Selection()
+    if is_count_file(path):
+        if selection.has_polygons:
+            raise MarsDEMError("A .diam or .scc file is already cut to its own area: leave out --area.")
+        count = read_count(path)
+        return replace(count, area_km2=selection.area_km2 or count.area_km2)
+    craters = _read(path, selection.layer, names.LAYER_NAME)
+    search = _search(craters)
+    marks = marks_of(craters, selection.diameter_field, selection.diameter_unit)
+    notes = []
+    area: CountArea | float
+    if selection.area_km2:
+        area = selection.area_km2
+    elif selection.has_polygons:
+        area = _count_area(_read(selection.area or path, selection.area_layer, names.AREAS_LAYER_NAME), marks, search)
+    elif search:
+        area = search.area_km2
+        notes.append("The area is all the ground that the detector searched, whatever units it spans.")
+    else:
+        raise MarsDEMError(
+            f"{Path(path).name} does not say what ground was counted: give its outline with --area or --area-layer, "
+            "or its size with --area-km2."
+        )
+    min_score = max(selection.min_score, search.min_score if search else 0)
+    count = count_craters(marks, area, min_score, selection.excluded_classes)
+    if craters.geometries and not count.fractions.size and not count.left_out:
+        notes.append("None of the layer's craters lies in the count area: check the CRS of both.")
+    return replace(count, notes=tuple(notes))
+
+
+def marks_of(craters: Features, field: str | None = None, unit: str | None = None) -> Marks:
+    """A layer's features as craters. A diameter comes from its field, or from the rim where that is empty.
+
+    Args:
+        craters: Rims or centres, with any of the fields that ``craters.marks`` names.
+        field: The diameter's field, where its name does not tell.
+        unit: Its unit, likewise.
+    """
+    search = _search(craters)
+    marks = Marks.of_rims(_ground(craters, search), craters.geometries)
+    diameters_m = marks.diameters_m
+    if field is None and names.DIAMETER_FIELD in craters.fields:
+        field = names.DIAMETER_FIELD
+    has_likely_field = any(name.lower().startswith("diam") for name in craters.fields)
+    if field or has_likely_field or (diameters_m.size and np.isnan(diameters_m).all()):
+        chosen = diameter_field(craters.fields, field, unit)
+        stated_m = np.array(parse_diameters(craters.column(chosen.name), chosen), float)
+        diameters_m = np.where(np.isnan(stated_m), diameters_m, stated_m)
+    return replace(
+        marks,
+        diameters_m=diameters_m,
+        depths_m=np.where(_numbers(craters, names.IS_BOWL_FIELD) == 0, np.nan, _numbers(craters, names.DEPTH_FIELD)),
+        scores=_numbers(craters, names.SCORE_FIELD),
+        statuses=_texts(craters, names.STATUS_FIELD),
+        classes=_texts(craters, names.CLASS_FIELD, names.THEIR_CLASS_FIELD),
+        detector=search.detector if search else "",
+    )
+
+
+def _read(path: str | os.PathLike[str], layer_name: str | None, usual_name: str) -> Features:
+    """In a GeoPackage of several layers, the one with the usual name needs no naming."""
+    if layer_name is None and Path(path).suffix.lower() == ".gpkg":
+        dataset = open_existing(Path(path))
+        if dataset is not None and dataset.GetLayerByName(usual_name) is not None:
+            layer_name = dataset.GetLayerByName(usual_name).GetName()
+    return read_features(os.fspath(path), layer_name)
+
+
+def _search(features: Features) -> Search | None:
+    return Search.of(features.origin.layer) if features.origin else None
+
+
+def _ground(features: Features, search: Search | None) -> Ground:
+    wkt = features.wkt if names_a_crs(features.wkt) else ""
+    return Ground(wkt, search.metres_per_unit if search else None, f"The layer {features.name}")
+
+
+def _count_area(polygons: Features, marks: Marks, search: Search | None) -> CountArea:
+    if names.DIAMETER_FIELD in polygons.fields:
+        raise MarsDEMError(f"The layer {polygons.name} holds craters: name one of count areas with --area-layer.")
+    area = CountArea(_ground(polygons, search), [wkb for wkb in polygons.geometries if wkb], name=polygons.name)
+    if search:
+        outline = bytes(ogr.CreateGeometryFromWkt(search.outline_wkt).ExportToWkb())
+        unsearched = area.share_outside(marks.ground, [outline])
+        if unsearched > UNSEARCHED_TOLERANCE:
+            raise MarsDEMError(
+                f"{100 * unsearched:.0f} % of the count area lies off the ground that was searched for craters, "
+                "which would make it too young: shrink it, or search all of it."
+            )
+    return area
+
+
+def _values(features: Features, *wanted: str) -> list[object]:
+    """The first of these fields that the layer has, in any case of letters."""
+    present = [field for name in wanted for field in features.fields if field.lower() == name]
+    return features.column(present[0]) if present else [None] * len(features.geometries)
+
+
+def _numbers(features: Features, name: str) -> np.ndarray:
+    try:
+        return np.array([None if value == "" else value for value in _values(features, name)], float)
+    except (ValueError, TypeError) as error:
+        raise MarsDEMError(
+            f"The field {name} of {features.name} holds text: make it a number, or rename it."
+        ) from error
+
+
+def _texts(features: Features, *wanted: str) -> np.ndarray:
+    return np.array([str(value or "") for value in _values(features, *wanted)], str)
