@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from qgis.PyQt.QtCore import QCoreApplication
 
 from marsdem.files import is_offline
+from marsdem.options import DECLARATIONS
 
 #: A duration is given in seconds or in minutes until it would pass this many of them.
 MOST_OF_A_UNIT = 90
 #: This leaves room for a folder, a layer's name and a suffix within Windows' 260 characters.
 LONGEST_STEM = 80
+#: How the backend's messages ask for an option.
+FLAG = re.compile(r"(pass )?(?<![\w-])--([a-z][a-z0-9-]*)")
 
 
 def tr(text: str) -> str:
@@ -40,3 +44,21 @@ def unreachable(reference: str) -> str:
     if is_offline():
         return tr("{} is not stored here, and MARSDEM_OFFLINE forbids downloading it.").format(reference.upper())
     return tr("{} is not stored here, and could not be downloaded.").format(reference.upper())
+
+
+def option_label(name: str) -> str:
+    """What the panel calls an option."""
+    return f"“{tr(DECLARATIONS[name].label)}”"
+
+
+def without_flags(text: str, name_option: Callable[[str], str] = option_label) -> str:
+    """A message of the backend, with its command-line flags named as the user in QGIS knows them."""
+
+    def rename(match: re.Match[str]) -> str:
+        name = match[2].replace("-", "_")
+        if name not in DECLARATIONS:
+            return match[0]
+        verb = "set " if match[1] else ""
+        return verb + name_option(name)
+
+    return FLAG.sub(rename, text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from qgis.core import (
@@ -10,7 +11,6 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
-    QgsProcessingLayerPostProcessorInterface,
     QgsProcessingParameterDefinition,
 )
 from qgis.PyQt.QtGui import QIcon
@@ -21,20 +21,9 @@ from .. import ICON
 from ..child.process import Cancelled
 from ..project import roles, styles
 from ..project.layer_files import gdal_path
+from .loading import when_loaded
 
 Values = dict[str, Any]
-
-
-class _Styler(QgsProcessingLayerPostProcessorInterface):
-    def __init__(self, role: str) -> None:
-        super().__init__()
-        self._role = role
-
-    def postProcessLayer(
-        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
-    ) -> None:
-        layer.setCustomProperty(roles.ROLE, self._role)
-        styles.colour(layer, self._role)
 
 
 class Algorithm(QgsProcessingAlgorithm):
@@ -62,7 +51,7 @@ class Algorithm(QgsProcessingAlgorithm):
             return {}
         except (MarsDEMError, OSError) as error:
             message = str(error)
-        raise QgsProcessingException(message)
+        raise QgsProcessingException(message)  # Raised out here, it shows no traceback of its cause.
 
     def add(self, parameter: QgsProcessingParameterDefinition, text: str = "", advanced: bool = False) -> None:
         """Declare a parameter with its help."""
@@ -76,13 +65,20 @@ class Algorithm(QgsProcessingAlgorithm):
         layer = self.parameterAsRasterLayer(values, name, context)
         return None if layer is None else gdal_path(layer)
 
-    def style_when_loaded(self, path: str, role: str, is_relative: bool, context: QgsProcessingContext) -> None:
-        """Name and colour an output, if Processing is going to load it."""
-        if context.willLoadLayerOnCompletion(path):
-            details = context.layerToLoadOnCompletionDetails(path)
-            details.name, details.forceName = styles.title(role, is_relative), True
-            details.setPostProcessor(_STYLERS.setdefault(f"{path}|{role}", _Styler(role)))
+    def style_when_loaded(
+        self,
+        path: str,
+        role: str,
+        is_relative: bool,
+        context: QgsProcessingContext,
+        then: Callable[[QgsMapLayer], None] | None = None,
+    ) -> None:
+        """Name and colour an output, and ``then`` do more with its layer, if Processing is going to load it."""
 
+        def style(layer: QgsMapLayer) -> None:
+            layer.setCustomProperty(roles.ROLE, role)
+            styles.colour(layer, role)
+            if then:
+                then(layer)
 
-#: Python must keep each one alive until Processing has loaded its layer.
-_STYLERS: dict[str, _Styler] = {}
+        when_loaded(path, styles.title(role, is_relative), style, context)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,42 +20,37 @@ from qgis.core import (
     QgsProcessingParameterRasterDestination,
     QgsProcessingParameterRasterLayer,
     QgsProcessingUtils,
+    QgsRasterLayer,
 )
 
-from marsdem.errors import MarsDEMError
+from marsdem.errors import MarsDEMError, ReferenceUnreachableError
+from marsdem.events import Event
 from marsdem.files import check_replaceable
 from marsdem.layers.geotiff import move_layer
 from marsdem.models.store.catalogue import list_models
-from marsdem.options import BUNDLED_MODEL, DECLARATIONS, Options
+from marsdem.options import BUNDLED_MODEL, DECLARATIONS, GLOBAL_REFERENCES, NO_REFERENCE, Options
 
 from ..child import engine
-from ..predict.sources import bounds_of, source_of
-from ..project import results, styles
-from ..text import tr
+from ..predict import placed_image
+from ..predict.planning import source_of
+from ..predict.sources import Source
+from ..project import results, roles, styles
+from ..text import tr, unreachable, without_flags
 from .base import Algorithm, Values
 
-MAPS, PATCHES = ("elevation", "slope", "roughness", "confidence"), ("patch_relief", "patch_slope_direction")
+MAPS = ("elevation", "slope", "roughness", "confidence")
+PATCHES = ("patch_relief", "patch_slope_direction")
 #: The options that become a parameter just as they are declared.
-PLAIN = [name for name in DECLARATIONS if name not in ("model", "reference", "bounds", "overwrite")]
+PLAIN_OPTIONS = [name for name in DECLARATIONS if name not in ("model", "reference", "bounds", "overwrite")]
+MAIN_OPTIONS = ("sun_azimuth", "incidence")
+AUTOMATIC = "auto"
+#: The outputs' files, by their role.
+Paths = dict[str, str]
 
 
 def choice(name: str, label: str, names: list[str], default: str) -> QgsProcessingParameterEnum:
     """A parameter that takes one of some names."""
     return QgsProcessingParameterEnum(name, label, names, defaultValue=default, usesStaticStrings=True)
-
-
-def _parameter(name: str) -> QgsProcessingParameterDefinition:
-    declared, default = DECLARATIONS[name], getattr(Options(), name)
-    key, label = name.upper(), tr(declared.label)
-    if declared.choices:
-        return choice(key, label, list(declared.choices), default)
-    if declared.kind is bool:
-        return QgsProcessingParameterBoolean(key, label, default)
-    if declared.limits:
-        kinds = QgsProcessingParameterNumber.Type
-        kind = kinds.Integer if declared.kind is int else kinds.Double
-        return QgsProcessingParameterNumber(key, label, kind, None, True, *declared.limits)
-    return QgsProcessingParameterFile(key, label, optional=True)
 
 
 def check_geotiff(path: str) -> None:
@@ -70,98 +66,156 @@ class Predict(Algorithm):
         return tr("Predict DEM")
 
     def shortHelpString(self) -> str:
-        models = (
-            f"<p><b>{model.name}</b>: {html.escape(f'{model.title}. {model.details}')}</p>" for model in list_models()
-        )
-        return tr("Predicts elevation, slope, roughness and confidence from one map-projected Mars image.") + "".join(
-            models
-        )
+        paragraphs = [tr("Predicts elevation, slope, roughness and confidence from one map-projected Mars image.")]
+        for model in list_models():
+            description = html.escape(f"{model.title}. {model.details}")
+            paragraphs.append(f"<p><b>{model.name}</b>: {description}</p>")
+        return "".join(paragraphs)
 
     def initAlgorithm(self, _configuration: Any = None) -> None:
         self.add(QgsProcessingParameterRasterLayer("INPUT", tr("Image")))
         self.add(QgsProcessingParameterRasterLayer("REFERENCE", tr("Reference DEM, in place of MOLA"), optional=True))
+        references = [AUTOMATIC, *GLOBAL_REFERENCES, NO_REFERENCE]
         self.add(
-            choice("GLOBAL_REFERENCE", tr("Otherwise anchor to"), ["auto", "mola", "hrsc", "none"], "auto"),
+            choice("GLOBAL_REFERENCE", tr("Otherwise anchor to"), references, AUTOMATIC),
             tr("auto is MOLA, or relative heights for an image with no CRS"),
         )
         self.add(choice("MODEL", tr("Model"), [model.name for model in list_models()], BUNDLED_MODEL))
-        self.add(
-            QgsProcessingParameterFile("MODEL_FILE", tr("Model file (.onnx or .pt)"), optional=True), advanced=True
-        )
+        model_file = QgsProcessingParameterFile("MODEL_FILE", tr("Model file (.onnx or .pt)"), optional=True)
+        self.add(model_file, advanced=True)
         self.add(QgsProcessingParameterExtent("EXTENT", tr("Area"), optional=True))
-        for name in PLAIN:
-            self.add(_parameter(name), tr(DECLARATIONS[name].help), advanced=name not in ("sun_azimuth", "incidence"))
+        for name in PLAIN_OPTIONS:
+            self.add(_parameter(name), tr(DECLARATIONS[name].help), advanced=name not in MAIN_OPTIONS)
         for role in MAPS + PATCHES:
-            label = styles.title(role)
-            self.add(
-                QgsProcessingParameterRasterDestination(role.upper(), label, None, role != "elevation", role in MAPS)
+            output = QgsProcessingParameterRasterDestination(
+                role.upper(), styles.title(role), optional=role != roles.ELEVATION, createByDefault=role in MAPS
             )
-
-    def _options(self, values: Values, context: QgsProcessingContext, image: Any) -> Options:
-        readers = {float: self.parameterAsDouble, int: self.parameterAsInt, bool: self.parameterAsBoolean}
-        chosen: dict[str, Any] = {}
-        for name in PLAIN:
-            declared = DECLARATIONS[name]
-            if self.parameterAsString(values, name.upper(), context):
-                text = self.parameterAsEnumString if declared.choices else self.parameterAsFile
-                chosen[name] = readers.get(declared.kind, text)(values, name.upper(), context)  # type: ignore[call-overload]
-        planet = self.parameterAsEnumString(values, "GLOBAL_REFERENCE", context)
-        area = self.parameterAsExtent(values, "EXTENT", context, image.crs())
-        return Options(
-            model=self.parameterAsFile(values, "MODEL_FILE", context)
-            or self.parameterAsEnumString(values, "MODEL", context),
-            reference=self.raster_path(values, "REFERENCE", context) or (None if planet == "auto" else planet),
-            bounds=None if area.isNull() else bounds_of(area),
-            **chosen,
-        )
+            self.add(output)
 
     def work(self, values: Values, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Values:
         image = self.parameterAsRasterLayer(values, "INPUT", context)
-        source, options = source_of(image), self._options(values, context, image)
-        paths = {role: self.parameterAsOutputLayer(values, role.upper(), context) for role in MAPS + PATCHES}
-        wanted = {role: path for role, path in paths.items() if path}
-        for path in wanted.values():
-            check_geotiff(path)
-        if len(set(wanted.values())) < len(wanted):
-            raise MarsDEMError(tr("Two outputs have the same file: give each its own."))
-        check_replaceable(map(Path, wanted.values()), True, [source.uri, options.reference or ""])
-
-        def log(event: engine.Event) -> None:
-            if event["event"] == "start":
-                feedback.pushInfo(f"{engine.describe_device(event)} {engine.describe_sun(event)}")
-            elif event["event"] == "note":
-                feedback.pushWarning(event["message"])
-
+        source = source_of(image)
+        options = self._options(values, context, source, image)
+        asked = self._output_paths(values, context, [source.uri, options.reference or ""])
         for note in source.notes:
             feedback.pushWarning(note)
-        beside = Path(wanted["elevation"]).absolute().parent
-        beside.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=beside, prefix=".marsdem") as scratch:
-            path = source.fetch(Path(scratch), options.bounds, feedback)
-            done = engine.predict(path, scratch, options, feedback, log)
-            if "elevation" not in done["layers"]:
-                wanted = self._patch_outputs(wanted, done, context, feedback)
-            delivered = {role: path for role, path in wanted.items() if role in done["layers"]}
-            for role, path in delivered.items():
+        folder = Path(asked[roles.ELEVATION]).absolute().parent
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".marsdem") as scratch:
+            done = _predict(source, options, Path(scratch), feedback)
+            if roles.ELEVATION in done["layers"]:
+                made = {role: path for role, path in asked.items() if role in done["layers"]}
+            else:
+                made = _patch_paths(asked, done, context, feedback)
+            for role, path in made.items():
                 move_layer(Path(done["layers"][role]), Path(path))
-                self.style_when_loaded(path, role, results.provenance_of(done).is_relative, context)
-        unmade = set(paths.values()) - set(delivered.values())
-        context.setLayersToLoadOnCompletion(
-            {path: how for path, how in context.layersToLoadOnCompletion().items() if path not in unmade}
-        )
-        return {role.upper(): path for role, path in delivered.items()}
+        self._prepare_loading(source, done, asked, made, context)
+        return {role.upper(): path for role, path in made.items()}
 
-    def _patch_outputs(
-        self, wanted: dict[str, str], done: engine.Event, context: QgsProcessingContext, feedback: QgsProcessingFeedback
-    ) -> dict[str, str]:
-        """A forest gives other layers than were asked for by default: they take the elevation's place."""
-        feedback.pushWarning(tr("This model gives relief and slope direction for each patch, and no elevation."))
-        paths = {
-            role: wanted.get(role) or QgsProcessingUtils.generateTempFilename(f"{role}.tif") for role in done["layers"]
+    def _options(self, values: Values, context: QgsProcessingContext, source: Source, image: QgsRasterLayer) -> Options:
+        chosen = {
+            name: self._plain_option(name, values, context)
+            for name in PLAIN_OPTIONS
+            if self.parameterAsString(values, name.upper(), context)
         }
-        if context.willLoadLayerOnCompletion(wanted["elevation"]):
-            for role, path in paths.items():
-                context.addLayerToLoadOnCompletion(
-                    path, QgsProcessingContext.LayerDetails(role, context.project(), role.upper())
-                )
-        return paths
+        model_file = self.parameterAsFile(values, "MODEL_FILE", context)
+        chosen["model"] = model_file or self.parameterAsEnumString(values, "MODEL", context)
+        reference_file = self.raster_path(values, "REFERENCE", context)
+        reference = reference_file or self.parameterAsEnumString(values, "GLOBAL_REFERENCE", context)
+        if reference != AUTOMATIC:
+            chosen["reference"] = reference
+        area = self.parameterAsExtent(values, "EXTENT", context, image.crs())
+        if not area.isNull():
+            chosen["bounds"] = source.bounds(area, image)
+        return Options(**chosen)
+
+    def _plain_option(self, name: str, values: Values, context: QgsProcessingContext) -> Any:
+        declared = DECLARATIONS[name]
+        readers: dict[Any, Any] = {
+            float: self.parameterAsDouble,
+            int: self.parameterAsInt,
+            bool: self.parameterAsBoolean,
+        }
+        readers[str] = self.parameterAsEnumString if declared.choices else self.parameterAsFile
+        return readers[declared.kind](values, name.upper(), context)
+
+    def _output_paths(self, values: Values, context: QgsProcessingContext, inputs: list[str]) -> Paths:
+        paths = {role: self.parameterAsOutputLayer(values, role.upper(), context) for role in MAPS + PATCHES}
+        asked = {role: path for role, path in paths.items() if path}
+        for path in asked.values():
+            check_geotiff(path)
+        if len(set(asked.values())) < len(asked):
+            raise MarsDEMError(tr("Two outputs have the same file: give each its own."))
+        check_replaceable(map(Path, asked.values()), True, inputs)
+        return asked
+
+    def _prepare_loading(
+        self, source: Source, done: Event, asked: Paths, made: Paths, context: QgsProcessingContext
+    ) -> None:
+        unmade = set(asked.values()) - set(made.values())
+        loading = context.layersToLoadOnCompletion()
+        context.setLayersToLoadOnCompletion({path: details for path, details in loading.items() if path not in unmade})
+        provenance = results.provenance_of(done)
+        for role, path in made.items():
+            overlay = partial(_overlay_image, source, Path(path), bool(provenance.placement))
+            self.style_when_loaded(path, role, provenance.is_relative, context, overlay)
+
+
+def _parameter(name: str) -> QgsProcessingParameterDefinition:
+    declared = DECLARATIONS[name]
+    default = getattr(Options(), name)
+    key = name.upper()
+    label = tr(declared.label)
+    if declared.choices:
+        return choice(key, label, list(declared.choices), default)
+    if declared.kind is bool:
+        return QgsProcessingParameterBoolean(key, label, default)
+    if declared.limits:
+        kinds = QgsProcessingParameterNumber.Type
+        kind = kinds.Integer if declared.kind is int else kinds.Double
+        low, high = declared.limits
+        return QgsProcessingParameterNumber(key, label, kind, optional=True, minValue=low, maxValue=high)
+    return QgsProcessingParameterFile(key, label, optional=True)
+
+
+def _parameter_name(option: str) -> str:
+    return "EXTENT" if option == "bounds" else option.upper()
+
+
+def _predict(source: Source, options: Options, folder: Path, feedback: QgsProcessingFeedback) -> Event:
+    """Run the backend, with its words in Processing's terms."""
+
+    def log(event: Event) -> None:
+        if event["event"] == "start":
+            feedback.pushInfo(f"{engine.describe_device(event)} {engine.describe_sun(event)}")
+        elif event["event"] == "note":
+            feedback.pushWarning(without_flags(event["message"], _parameter_name))
+
+    try:
+        return engine.predict(source.fetch(folder, options.bounds, feedback), folder, options, feedback, log)
+    except ReferenceUnreachableError as error:
+        choices = tr(
+            "Run it again later, give a DEM as REFERENCE, or set GLOBAL_REFERENCE to none for relative heights."
+        )
+        raise MarsDEMError(f"{unreachable(options.reference or GLOBAL_REFERENCES[0])} {choices}") from error
+    except MarsDEMError as error:
+        raise MarsDEMError(without_flags(str(error), _parameter_name)) from error
+
+
+def _patch_paths(asked: Paths, done: Event, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Paths:
+    """A forest gives other layers than are asked for by default: they take the elevation's place."""
+    feedback.pushWarning(tr("This model gives relief and slope direction for each patch, and no elevation."))
+    paths = {role: asked.get(role) or QgsProcessingUtils.generateTempFilename(f"{role}.tif") for role in done["layers"]}
+    if context.willLoadLayerOnCompletion(asked[roles.ELEVATION]):
+        for role, path in paths.items():
+            details = QgsProcessingContext.LayerDetails(role, context.project(), role.upper())
+            context.addLayerToLoadOnCompletion(path, details)
+    return paths
+
+
+def _overlay_image(source: Source, path: Path, is_misplaced: bool, layer: QgsRasterLayer) -> None:
+    """Make a loaded output and its image overlay: in the image's CRS, or in the true place where QGIS misreads that."""
+    if is_misplaced:
+        placed_image.add_placed(source, path.parent)
+    else:
+        layer.setCrs(source.crs)

@@ -1,9 +1,8 @@
-"""The drawing buttons. Points, lines and units use QGIS's own tools; craters take three clicks on the rim."""
+"""The annotation buttons. Points, lines and units use QGIS's own tools; craters take three clicks on the rim."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -12,121 +11,143 @@ from qgis.core import Qgis, QgsGeometry, QgsPointXY, QgsProject, QgsRasterLayer,
 from marsdem.analysis.shapes import circle_through
 from marsdem.errors import MarsDEMError
 
+from ..project import layer_tree
+from ..project.roles import kind_of
 from ..project.terrains import terrain_of
 from ..text import file_stem, tr
-from ..widgets.click_tool import ClickTool
+from ..widgets.click_tool import ClickTool, Points
 from ..widgets.dialogs import ask_file
 from ..widgets.tasks import TaskRunner
-from . import export, layers, live
+from . import export, layers
+from .editing import save_edits, start_editing, undo_step
+from .measuring import Tally, measure_again
+from .origins import origin_warning
+
+RIM_CLICKS = 3
+HINT_MS = 15_000
 
 
 class Annotator:
-    """Acts on the annotations of whichever layer ``elevation`` returns."""
+    """Draws in the project's annotation layers, and measures them on whichever layer ``elevation`` returns."""
 
     def __init__(self, runner: TaskRunner, elevation: Callable[[], QgsRasterLayer]) -> None:
-        self._runner, self._iface, self._elevation = runner, runner.iface, elevation
-        self.crater_tool = ClickTool(self._iface.mapCanvas(), self._rim, click_count=3)
-        self.crater_tool.finished.connect(self._add_crater)
+        self._runner = runner
+        self._iface = runner.iface
+        self._elevation = elevation
         self._craters_id = ""
+        self.crater_tool = ClickTool(self._iface.mapCanvas(), self._preview_rim, RIM_CLICKS)
+        self.crater_tool.finished.connect(self._add_crater)
 
-    def annotate(self) -> dict[str, QgsVectorLayer]:
-        """The annotation layers, made if there are none."""
-        return layers.find(self._elevation()) or layers.create(self._elevation())
-
-    def _existing(self) -> dict[str, QgsVectorLayer]:
-        if found := layers.find(self._elevation()):
-            return found
-        raise MarsDEMError(tr("This image has no annotations yet: draw a point, line, unit or crater first."))
+    def annotate(self, kind: str = "crater") -> QgsVectorLayer:
+        """The layer to draw a kind of feature in. The annotation layers are made if there are none."""
+        layer = layers.layer_to_draw_in(kind, self._elevation(), self._iface.activeLayer())
+        self.follow_elevation()
+        return layer
 
     def draw(self, kind: str) -> None:
         """Start drawing features of a kind."""
-        layer = self.annotate().get(kind)
-        if layer is None:
-            raise MarsDEMError(tr("That layer was removed from the project: add it again from its GeoPackage."))
-        layer.setCustomProperty(live.ELEVATION, self._elevation().id())
-        QgsProject.instance().layerTreeRoot().findLayer(layer).setItemVisibilityCheckedParentRecursive(True)
+        layer = self.annotate(kind)
+        layer_tree.node_of(layer).setItemVisibilityCheckedParentRecursive(True)
         self._iface.setActiveLayer(layer)
-        live.start_editing(layer)
+        start_editing(layer)
+        self._runner.dismiss_crs_warnings()
         hints = {
             "point": tr("Click to place a point."),
             "crater": tr("Click three places on a crater's rim. Esc starts again."),
         }
-        self._iface.statusBarIface().showMessage(
-            hints.get(kind, tr("Click each corner, then right-click to finish.")), 15000
-        )
+        hint = hints.get(kind, tr("Click each corner, then right-click to finish."))
+        self._iface.statusBarIface().showMessage(hint, HINT_MS)
         if kind == "crater":
             self._craters_id = layer.id()
             self._iface.mapCanvas().setMapTool(self.crater_tool)
         else:
             self._iface.actionAddFeature().trigger()
 
-    def _circle(self, clicks: list[QgsPointXY]) -> list[QgsPointXY]:
-        """The true circle through three places on the canvas, in canvas coordinates."""
-        elevation, view = self._elevation(), self._iface.mapCanvas().mapSettings()
-        points = [view.mapToLayerCoordinates(elevation, click) for click in clicks]
-        ring = circle_through(terrain_of(elevation), np.array([[point.x(), point.y()] for point in points]))
-        return [view.layerToMapCoordinates(elevation, QgsPointXY(x, y)) for x, y in ring]
-
-    def _rim(self, clicks: list[QgsPointXY]) -> list[QgsPointXY]:
-        try:
-            return self._circle(clicks) if len(clicks) == 3 else clicks
-        except MarsDEMError:
-            return clicks
-
-    def _add_crater(self, clicks: list[QgsPointXY]) -> None:
-        with self._runner.reporting():
-            layer, view = QgsProject.instance().mapLayer(self._craters_id), self._iface.mapCanvas().mapSettings()
-            if layer is None:
-                raise MarsDEMError(tr("The crater layer was removed: click Crater again."))
-            rim = QgsGeometry.fromPolygonXY(
-                [list(map(partial(view.mapToLayerCoordinates, layer), self._circle(clicks)))]
-            )
-            live.start_editing(layer)
-            layer.beginEditCommand(tr("Add crater"))
-            layer.addFeature(QgsVectorLayerUtils.createFeature(layer, rim, {}, layer.createExpressionContext()))
-            layer.endEditCommand()
-            layer.triggerRepaint()
+    def follow_elevation(self) -> None:
+        """Measure again what the chosen elevation covers, so that old and new features share one source."""
+        tally = self._measure_again(even_if_current=False)
+        if tally.measured:
+            self._report_measuring(tally)
 
     def refresh(self) -> None:
-        """Measure every annotation on the chosen elevation."""
-        count = sum(live.refresh(layer, self._elevation()) for layer in self._existing().values())
-        self._runner.say(tr("Measured every feature again ({:,}). Save to keep the new values.").format(count))
+        """Measure every annotation that the chosen elevation covers."""
+        if not layers.layers_on(self._elevation()):
+            raise MarsDEMError(tr("There are no annotations to measure: draw a point, line, unit or crater first."))
+        self._report_measuring(self._measure_again(even_if_current=True))
 
     def save(self) -> None:
         """Save the edits of every annotation layer."""
-        for layer in self._existing().values():
-            if layer.isEditable() and not layer.commitChanges():
-                raise MarsDEMError(
-                    tr("{} could not be saved ({}): check the disk.").format(
-                        layer.name(), " ".join(layer.commitErrors())
-                    )
-                )
+        annotations = layers.all_layers()
+        if not annotations:
+            raise MarsDEMError(tr("There are no annotations to save: draw a point, line, unit or crater first."))
+        for layer in annotations:
+            save_edits(layer)
         self._iface.actionPan().trigger()
-        self._runner.say(tr("The annotations are saved."))
+        self._report(tr("The annotations are saved."), map(origin_warning, annotations))
 
     def export(self) -> None:
         """Write the active layer's table, or the craters' if the active layer is not a vector layer."""
-        found, layer = layers.find(self._elevation()), self._iface.activeLayer()
+        layer = self._iface.activeLayer()
         if not isinstance(layer, QgsVectorLayer):
-            layer = found.get("crater")
+            layer = next((layer for layer in layers.all_layers() if kind_of(layer) == "crater"), None)
         if layer is None:
             raise MarsDEMError(tr("There is no table to export: select a vector layer in the Layers panel."))
         formats = {".csv": tr("CSV table")}
-        if layer.customProperty(live.KIND) == "crater":
+        if kind_of(layer) == "crater":
             formats[".diam"] = tr("Craterstats count")
 
         def write(path: Path) -> None:
             with self._runner.reporting():
-                if path.suffix == ".diam":
-                    said = export.export_count(layer, found.get("polygon"), self._elevation(), path)
+                if path.suffix.lower() == ".diam":
+                    report = export.export_count(self._elevation(), path)
                 else:
-                    said = export.export_table(layer, path)
-                self._runner.say(said, Qgis.MessageLevel.Success)
+                    report = export.export_table(layer, path)
+                self._report(report.summary, report.warnings)
 
-        ask_file(
-            self._iface.mainWindow(),
-            tr("Export {}").format(layer.name()),
-            file_stem(layer.name()).lower(),
-            formats,
-            write,
-        )
+        title = tr("Export {}").format(layer.name())
+        ask_file(self._iface.mainWindow(), title, file_stem(layer.name()).lower(), formats, write)
+
+    def _measure_again(self, even_if_current: bool) -> Tally:
+        elevation = self._elevation()
+        tallies = [measure_again(layer, elevation, even_if_current) for layer in layers.layers_on(elevation)]
+        return sum(tallies, Tally())
+
+    def _report_measuring(self, tally: Tally) -> None:
+        elevation = self._elevation()
+        sentences = [tr("Annotations measured again on {}: {:,}.").format(elevation.name(), tally.measured)]
+        if tally.outside:
+            sentences.append(tr("Not covered, and left as they were: {:,}.").format(tally.outside))
+        if tally.measured:
+            sentences.append(tr("Save keeps the new values, and Undo restores the old."))
+        self._report(" ".join(sentences), map(origin_warning, layers.layers_on(elevation)), bool(tally.outside))
+
+    def _report(self, summary: str, warnings: Iterable[str], is_partial: bool = False) -> None:
+        """In green only if there is nothing to warn of."""
+        sentences = [warning for warning in warnings if warning]
+        level = Qgis.MessageLevel.Warning if sentences or is_partial else Qgis.MessageLevel.Success
+        self._runner.say(" ".join([summary, *sentences]), level)
+
+    def _circle(self, clicks: Points) -> Points:
+        """The true circle through three places on the canvas, in canvas coordinates."""
+        elevation = self._elevation()
+        view = self._iface.mapCanvas().mapSettings()
+        points = [view.mapToLayerCoordinates(elevation, click) for click in clicks]
+        ring = circle_through(terrain_of(elevation), np.array([[point.x(), point.y()] for point in points]))
+        return [view.layerToMapCoordinates(elevation, QgsPointXY(x, y)) for x, y in ring]
+
+    def _preview_rim(self, clicks: Points) -> Points:
+        try:
+            return self._circle(clicks) if len(clicks) == RIM_CLICKS else clicks
+        except MarsDEMError:
+            return clicks
+
+    def _add_crater(self, clicks: Points) -> None:
+        with self._runner.reporting():
+            layer = QgsProject.instance().mapLayer(self._craters_id)
+            if layer is None:
+                raise MarsDEMError(tr("The crater layer was removed: click Crater again."))
+            view = self._iface.mapCanvas().mapSettings()
+            ring = [view.mapToLayerCoordinates(layer, point) for point in self._circle(clicks)]
+            rim = QgsGeometry.fromPolygonXY([ring])
+            with undo_step(layer, tr("Add crater")):
+                layer.addFeature(QgsVectorLayerUtils.createFeature(layer, rim, {}, layer.createExpressionContext()))

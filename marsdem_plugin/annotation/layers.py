@@ -1,174 +1,145 @@
-"""The annotation GeoPackage: its tables, forms, styles and labels."""
+"""The project's annotation layers.
+
+They belong to the project, and serve every DEM in it. Only an image with no CRS has a set of its own, since its
+coordinates mean nothing on any other.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 
-from osgeo import gdal, ogr, osr
-from qgis.core import (
-    Qgis,
-    QgsDefaultValue,
-    QgsEditorWidgetSetup,
-    QgsFillSymbol,
-    QgsLineSymbol,
-    QgsMarkerSymbol,
-    QgsProject,
-    QgsRasterLayer,
-    QgsSymbol,
-    QgsVectorLayer,
-)
+from qgis.core import QgsLayerTreeGroup, QgsMapLayer, QgsProject, QgsRasterLayer, QgsVectorLayer
 
-from marsdem.analysis.measurements import FIELDS
 from marsdem.errors import MarsDEMError
-from marsdem.files import publishing
 from marsdem.rasters.companions import run_stem
-from marsdem.rasters.provenance import Provenance
+from marsdem.rasters.provenance import recorded_file_name
 
 from ..project import folders, layer_tree
-from ..project.labels import label_features
-from ..project.layer_files import open_table
+from ..project.layer_files import file_of, open_table
+from ..project.roles import KIND, kind_of
 from ..project.terrains import terrain_of
+from ..project.transforms import can_draw_in
 from ..text import file_stem, tr
-from . import live
+from . import forms, geopackage
+from .geopackage import FORMAT, FORMAT_TAG
+from .tables import Table, tables
 
-#: Recorded in the file's metadata, and in each layer's saved style.
-FORMAT = 1
-FORMAT_TAG = "MARSDEM_ANNOTATION_FORMAT"
-IMAGE = "marsdem/image"
-
-
-@dataclass(frozen=True)
-class Table:
-    """``caption`` is the expression for what the map shows under a feature's label."""
-
-    name: str
-    geometry: int
-    landforms: tuple[str, ...]
-    caption: str
+#: A custom property: the file name of the image with no CRS that a layer was drawn on.
+UNPLACED_IMAGE = "marsdem/unplaced_image"
+#: Release 0.1.0 tied annotations and predictions together by their image's absolute path.
+IMAGE_PATH_OF_0_1_0 = "marsdem/image"
 
 
-TABLES = {
-    "point": Table(
-        "points",
-        ogr.wkbPoint,
-        ("peak", "pit", "boulder", "outcrop", "vent", "site of interest", "other"),
-        "round(elevation_m) || ' m'",
-    ),
-    "line": Table(
-        "lines",
-        ogr.wkbLineString,
-        ("scarp", "channel", "ridge", "fault", "dune crest", "contact", "profile", "other"),
-        "round(length_m) || ' m long'",
-    ),
-    "crater": Table(
-        "craters",
-        ogr.wkbPolygon,
-        ("fresh", "degraded", "buried", "secondary", "pedestal", "other"),
-        "'D ' || round(diameter_m) || ' m' || coalesce(', d ' || round(depth_m) || ' m', '')",
-    ),
-    "polygon": Table(
-        "units",
-        ogr.wkbMultiPolygon,
-        ("plains", "ejecta", "dune field", "lava flow", "fan or delta", "layered deposit", "mesa", "other"),
-        "round(area_km2, 2) || ' km²'",
-    ),
-}
+def all_layers() -> list[QgsVectorLayer]:
+    """Every annotation layer, from the top of the Layers panel down."""
+    nodes = QgsProject.instance().layerTreeRoot().findLayers()
+    layers = [node.layer() for node in nodes]
+    return [layer for layer in layers if isinstance(layer, QgsVectorLayer) and kind_of(layer)]
 
 
-def _titles() -> dict[str, str]:
-    return {"point": tr("Points"), "line": tr("Lines"), "crater": tr("Craters"), "polygon": tr("Units")}
+def layers_on(elevation: QgsRasterLayer) -> list[QgsVectorLayer]:
+    """The annotation layers that can be measured on a DEM. Raises if one of them cannot be used."""
+    image = _unplaced_image(elevation)
+    layers = [layer for layer in all_layers() if layer.customProperty(UNPLACED_IMAGE, "") == image]
+    for layer in layers:
+        _check_usable(layer)
+    return layers
 
 
-def _symbol(kind: str) -> QgsSymbol:
-    if kind == "point":
-        return QgsMarkerSymbol.createSimple({"color": "#ffffff", "outline_color": "#000000", "size": "2.4"})
-    if kind == "line":
-        return QgsLineSymbol.createSimple({"color": "#ff5fd2", "width": "0.6"})
-    fill, edge = ("0,0,0,0", "#ffe600") if kind == "crater" else ("0,229,255,40", "#00e5ff")
-    return QgsFillSymbol.createSimple({"color": fill, "outline_color": edge, "outline_width": "0.5"})
+def layer_to_draw_in(kind: str, elevation: QgsRasterLayer, active: QgsMapLayer | None) -> QgsVectorLayer:
+    """The layer of a kind, made if need be. Of several, the one in the active layer's file, or else the topmost."""
+    layers = [layer for layer in layers_on(elevation) if _overlays(layer, elevation)]
+    if not layers:
+        layers = _create(elevation)
+    if active in layers:
+        layers = [layer for layer in layers if file_of(layer) == file_of(active)]
+    layer = next((layer for layer in layers if kind_of(layer) == kind), None)
+    if layer is None:
+        layer = _add_beside(layers[0], kind)
+    upgrade(layer)
+    return layer
 
 
-def _write(path: Path, wkt: str) -> None:
-    with publishing(path) as draft:
-        try:
-            dataset = gdal.GetDriverByName("GPKG").Create(str(draft), 0, 0, 0, gdal.GDT_Unknown)
-            dataset.SetMetadataItem(FORMAT_TAG, str(FORMAT))
-            dataset.StartTransaction()
-            for kind, table in TABLES.items():
-                layer = dataset.CreateLayer(table.name, osr.SpatialReference(wkt) if wkt else None, table.geometry)
-                for name in ("label", "landform", "notes", *FIELDS[kind], live.SOURCE_FIELD):
-                    layer.CreateField(ogr.FieldDefn(name, ogr.OFTReal if name in FIELDS[kind] else ogr.OFTString))
-            dataset.CommitTransaction()
-        except RuntimeError as error:
-            raise MarsDEMError(tr("{} could not be written: choose another output folder.").format(path)) from error
-        finally:
-            layer = dataset = None
+def table_of(layer: QgsVectorLayer) -> Table:
+    """What an annotation layer holds. Raises if this release cannot use it."""
+    _check_usable(layer)
+    return tables()[kind_of(layer)]
 
 
-def _dress(layer: QgsVectorLayer, kind: str) -> None:
-    """Give a new layer its form, its style and its live measurements."""
-    table, index, form = TABLES[kind], layer.fields().indexOf, layer.editFormConfig()
-    for name, alias in {"label": tr("Label"), "landform": tr("Landform"), "notes": tr("Notes")}.items():
-        layer.setFieldAlias(index(name), alias)
-    landforms = {"map": [{name: name} for name in ("", *table.landforms)]}
-    layer.setEditorWidgetSetup(index("fid"), QgsEditorWidgetSetup("Hidden", {}))
-    layer.setEditorWidgetSetup(index("landform"), QgsEditorWidgetSetup("ValueMap", landforms))
-    for name in ("landform", "notes"):  # Otherwise the form shows the word NULL.
-        layer.setDefaultValueDefinition(index(name), QgsDefaultValue("''"))
-    layer.setEditorWidgetSetup(index("notes"), QgsEditorWidgetSetup("TextEdit", {"IsMultiline": True}))
-    for name in (*FIELDS[kind], live.SOURCE_FIELD):
-        layer.setDefaultValueDefinition(index(name), QgsDefaultValue(live.default_expression(name), True))
-        form.setReadOnly(index(name), True)
-    layer.setEditFormConfig(form)
-    layer.setDisplayExpression(f"coalesce(label, {table.caption})")
-    layer.renderer().setSymbol(_symbol(kind))
-    placements = {"line": Qgis.LabelPlacement.Line, "crater": Qgis.LabelPlacement.OutsidePolygons}
-    label_features(
-        layer,
-        f"concat(label || '\\n', {table.caption})",
-        placement=placements.get(kind, Qgis.LabelPlacement.AroundPoint),
-    )
+def upgrade(layer: QgsVectorLayer) -> None:
+    """Give a layer the fields that were added since it was made."""
+    forms.add_missing_fields(layer, table_of(layer))
 
 
-def _image_of(elevation: QgsRasterLayer) -> str:
-    """Names the image, so that all its predictions share one set of annotations."""
-    source = elevation.customProperty(IMAGE) or (terrain_of(elevation).provenance or Provenance()).image
-    return str(source or elevation.source())
+def forget_image_path(layer: QgsMapLayer) -> None:
+    """Drop the path that release 0.1.0 stored with any layer, but for the name that an unplaced set still needs."""
+    image = layer.customProperty(IMAGE_PATH_OF_0_1_0)
+    if not image:
+        return
+    layer.removeCustomProperty(IMAGE_PATH_OF_0_1_0)
+    # A GeoPackage has a CRS for every table, and calls it undefined where it was given none.
+    is_placed = layer.crs().isValid() and "undefined" not in layer.crs().toWkt().lower()
+    if kind_of(layer) and not is_placed:
+        layer.setCustomProperty(UNPLACED_IMAGE, recorded_file_name(image))
 
 
-def find(elevation: QgsRasterLayer) -> dict[str, QgsVectorLayer]:
-    """The project's annotation layers, by kind, for the image that an elevation layer came from."""
-    image = _image_of(elevation)
-    found = {
-        layer.customProperty(live.KIND): layer
-        for layer in QgsProject.instance().mapLayers().values()
-        if layer.customProperty(live.KIND)
-        and (layer.customProperty(IMAGE) == image or layer.customProperty(live.ELEVATION) == elevation.id())
-    }
-    for layer in found.values():
-        if int(layer.customProperty(FORMAT_TAG, FORMAT)) > FORMAT:
-            raise MarsDEMError(tr("{} was made by a newer MarsDEM: update the plugin.").format(layer.name()))
-    return found
+def _unplaced_image(elevation: QgsRasterLayer) -> str:
+    """Empty for a DEM that has a place on Mars."""
+    terrain = terrain_of(elevation)
+    if terrain.wkt:
+        return ""
+    image = terrain.provenance.image if terrain.provenance else ""
+    return recorded_file_name(image or terrain.path)
 
 
-def create(elevation: QgsRasterLayer) -> dict[str, QgsVectorLayer]:
-    """Make a new GeoPackage and add its layers at the top of the project."""
+def _overlays(layer: QgsVectorLayer, elevation: QgsRasterLayer) -> bool:
+    """Whether what is drawn over the DEM would show there."""
+    return bool(_unplaced_image(elevation)) or can_draw_in(elevation.extent(), elevation.crs(), layer.crs())
+
+
+def _check_usable(layer: QgsVectorLayer) -> None:
+    if not layer.isValid():
+        message = tr("The file of {} cannot be read: repair its data source, or remove the layer.")
+        raise MarsDEMError(message.format(layer.name()))
+    if int(layer.customProperty(FORMAT_TAG, FORMAT)) > FORMAT or kind_of(layer) not in tables():
+        raise MarsDEMError(tr("{} was made by a newer MarsDEM: update the plugin.").format(layer.name()))
+
+
+def _create(elevation: QgsRasterLayer) -> list[QgsVectorLayer]:
+    """Make a new GeoPackage, and add its layers at the top of the project."""
     terrain = terrain_of(elevation)
     path = folders.unused(f"{file_stem(run_stem(terrain.path))}_annotations", ".gpkg")
-    _write(path, terrain.wkt)
-    group, layers = QgsProject.instance().layerTreeRoot().insertGroup(0, path.stem), {}
-    for kind, table in TABLES.items():
-        layers[kind] = layer = open_table(path, table.name, _titles()[kind], elevation.crs())
-        for key, value in {
-            FORMAT_TAG: FORMAT,
-            live.KIND: kind,
-            live.ELEVATION: elevation.id(),
-            IMAGE: _image_of(elevation),
-        }.items():
-            layer.setCustomProperty(key, value)
-        _dress(layer, kind)
-        # Saved in the file too, so that it looks and works the same in any project.
-        getattr(layer, "saveStyleToDatabaseV2", layer.saveStyleToDatabase)(table.name, "", True, "")
+    geopackage.create(path, tables().values(), terrain.wkt)
+    group = QgsProject.instance().layerTreeRoot().insertGroup(0, path.stem)
+    layers = []
+    for kind, table in tables().items():
+        layer = _open(path, kind, elevation, _unplaced_image(elevation))
+        forms.set_up(layer, table)
         layer_tree.add_to(group, layer)
+        layers.append(layer)
     return layers
+
+
+def _add_beside(sibling: QgsVectorLayer, kind: str) -> QgsVectorLayer:
+    """Show a table that was removed from the project, or that the file is too old to have."""
+    path = file_of(sibling)
+    table = tables()[kind]
+    geopackage.add_table_if_missing(path, table)
+    layer = _open(path, kind, sibling, sibling.customProperty(UNPLACED_IMAGE, ""))
+    _, has_style = layer.loadDefaultStyle()
+    forget_image_path(layer)
+    if not (has_style and forms.is_measured(layer, table.height_field)):
+        forms.set_up(layer, table)
+    group: QgsLayerTreeGroup = layer_tree.node_of(sibling).parent()
+    layer_tree.add_to(group, layer, 0)
+    return layer
+
+
+def _open(path: Path, kind: str, overlaid: QgsMapLayer, unplaced_image: str) -> QgsVectorLayer:
+    table = tables()[kind]
+    layer = open_table(path, table.name, table.title, overlaid.crs())
+    layer.setCustomProperty(FORMAT_TAG, FORMAT)
+    layer.setCustomProperty(KIND, kind)
+    if unplaced_image:
+        layer.setCustomProperty(UNPLACED_IMAGE, unplaced_image)
+    return layer

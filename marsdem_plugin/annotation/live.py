@@ -5,93 +5,76 @@ They are default values that QGIS applies on update, so they belong to the same 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
-
 from qgis.core import (
     QgsExpressionContext,
     QgsExpressionFunction,
-    QgsGeometry,
+    QgsFeature,
     QgsMessageLog,
     QgsProject,
     QgsRasterLayer,
     QgsVectorLayer,
 )
 
-from marsdem.analysis.measurements import FIELDS, as_rows, measure
 from marsdem.errors import MarsDEMError
 
-from ..project.features import shapes_of
-from ..project.terrains import terrain_of
+from ..project.roles import kind_of
+from ..project.terrains import elevation_layers
 from ..text import tr
-
-#: Custom properties of an annotation layer: a key of ``FIELDS``, and the ID of the elevation layer it is measured on.
-KIND, ELEVATION = "marsdem/kind", "marsdem/elevation"
-SOURCE_FIELD = "measured_on"
-FUNCTION = "marsdem_measure"
-
-
-def default_expression(field: str) -> str:
-    """Where the plugin or the elevation is absent, ``eval`` gives NULL and the field keeps its value."""
-    return f"map_get(coalesce(eval('{FUNCTION}()'), attributes()), '{field}')"
-
-
-def measured(
-    layer: QgsVectorLayer, elevation: QgsRasterLayer, geometries: Sequence[QgsGeometry]
-) -> list[dict[str, Any]]:
-    """The values of an annotation layer's measured fields, for each geometry."""
-    terrain, kind = terrain_of(elevation), layer.customProperty(KIND)
-    columns = measure(terrain, shapes_of(terrain, elevation.crs(), geometries, layer.crs()), kind == "crater")
-    blank = {**dict.fromkeys(FIELDS[kind]), SOURCE_FIELD: "/".join(Path(terrain.path).parts[-2:])}
-    return [{**blank, **dict(zip(columns, row))} for row in as_rows(columns)]
+from .forms import FUNCTION
+from .layers import table_of
+from .measuring import elevation_of, loses_ground, measure_geometries
+from .origins import Origin, Values, dem_name, values_of
 
 
 class MeasureFunction(QgsExpressionFunction):
-    """The expression function behind the default values. QGIS calls it once a field, so it keeps its last answer."""
+    """The expression function behind the default values. Where it gives NULL, a feature keeps its values."""
 
     def __init__(self) -> None:
         super().__init__(FUNCTION, 0, "MarsDEM", tr("The measurements of an annotation feature, as a map."))
-        self._last: tuple[object, Any] = (None, None)
+        # QGIS calls once for each field, so the answers for the last geometry are kept, by their origin.
+        self._last_geometry: tuple[str, bytes] | None = None
+        self._answers: dict[Origin, Values] = {}
 
     def usesGeometry(self, _node: object) -> bool:
         return True
 
-    def func(self, _values: object, context: QgsExpressionContext, _parent: object, _node: object) -> Any:
-        project = QgsProject.instance()
-        layer = project.mapLayer(context.variable("layer_id") or "") if context else None
-        if layer is None or layer.customProperty(KIND) not in FIELDS:
+    def func(self, _values: object, context: QgsExpressionContext, _parent: object, _node: object) -> Values | None:
+        layer = QgsProject.instance().mapLayer(context.variable("layer_id") or "") if context else None
+        if layer is None or not kind_of(layer):
             return None
-        if (elevation := project.mapLayer(layer.customProperty(ELEVATION, ""))) is None:
+        try:
+            return self._values_after_edit(layer, context.feature())
+        except (MarsDEMError, OSError) as error:
+            QgsMessageLog.logMessage(str(error), "MarsDEM")
             return None
-        geometry = context.feature().geometry()
-        key = layer.id(), elevation.source(), bytes(geometry.asWkb())
-        if key != self._last[0]:
-            try:
-                self._last = key, measured(layer, elevation, [geometry])[0]
-            except (MarsDEMError, OSError) as error:
-                QgsMessageLog.logMessage(str(error), "MarsDEM")
-                self._last = key, None
-        return self._last[1]
+
+    def _values_after_edit(self, layer: QgsVectorLayer, feature: QgsFeature) -> Values | None:
+        """On the layer's DEM; but a feature which that does not cover stays with the DEM that it was measured on."""
+        old = values_of(feature)
+        elevation = elevation_of(layer)
+        new = None if elevation is None else self._measure(layer, elevation, feature)
+        if new is not None and not loses_ground(table_of(layer), old, new):
+            return new
+        own_elevation = _layer_of_origin(Origin.of_feature(old))
+        if own_elevation is not None:
+            return self._measure(layer, own_elevation, feature)
+        is_reshaped = layer.editBuffer() is not None and layer.editBuffer().isFeatureGeometryChanged(feature.id())
+        return new if is_reshaped else None
+
+    def _measure(self, layer: QgsVectorLayer, elevation: QgsRasterLayer, feature: QgsFeature) -> Values:
+        geometry = layer.id(), bytes(feature.geometry().asWkb())
+        if geometry != self._last_geometry:
+            self._last_geometry = geometry
+            self._answers = {}
+        origin = Origin.of_elevation(elevation)
+        if origin not in self._answers:
+            self._answers[origin] = measure_geometries(layer, elevation, [feature.geometry()])[0]
+        return self._answers[origin]
 
 
-def refresh(layer: QgsVectorLayer, elevation: QgsRasterLayer) -> int:
-    """Measure every feature again, as one step that can be undone, and return how many there are."""
-    features = list(layer.getFeatures())
-    rows = measured(layer, elevation, [feature.geometry() for feature in features])
-    layer.setCustomProperty(ELEVATION, elevation.id())
-    if features:
-        start_editing(layer)
-        layer.beginEditCommand(tr("Refresh measurements"))
-        for feature, row in zip(features, rows):
-            values = {index: value for name, value in row.items() if (index := layer.fields().indexOf(name)) >= 0}
-            layer.changeAttributeValues(feature.id(), values, {}, True)
-        layer.endEditCommand()
-        layer.triggerRepaint()
-    return len(features)
-
-
-def start_editing(layer: QgsVectorLayer) -> None:
-    """Put a layer in edit mode."""
-    if not layer.isEditable() and not layer.startEditing():
-        raise MarsDEMError(tr("{} cannot be edited: check that its file is there and writable.").format(layer.name()))
+def _layer_of_origin(origin: Origin) -> QgsRasterLayer | None:
+    """The project's layer of that DEM, unless another run has since replaced the file."""
+    for layer in elevation_layers():
+        if dem_name(layer) == origin.dem and origin.run in (None, Origin.of_elevation(layer).run):
+            return layer
+    return None

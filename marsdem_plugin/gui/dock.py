@@ -72,6 +72,8 @@ class Dock(QgsDockWidget):
     def _choose_elevation(self, layer: QgsRasterLayer) -> None:
         if is_elevation(layer):
             self.map_tab.layers.setLayer(layer)
+            with self._runner.reporting():
+                self.map_tab.annotator.follow_elevation()
 
 
 def _scrolling(tab: QWidget) -> QgsScrollArea:

@@ -13,12 +13,16 @@ from qgis.PyQt.QtGui import QIcon
 from qgis.PyQt.QtWidgets import QAction, QToolBar
 
 from .. import ICON
-from ..annotation import live
+from ..annotation import forms, live
 from ..predict.predictor import Predictor
+from ..predict.sample import load_sample
 from ..project.terrains import forget_terrains
 from ..text import tr
+from ..widgets.diagnose import show_diagnosis
 from ..widgets.tasks import TaskRunner
 from .dock import Dock
+from .output_offer import OutputOffer
+from .upgrades import Upgrades
 
 MENU = "&MarsDEM"
 
@@ -30,6 +34,8 @@ class Interface:
         self._iface = iface
         self.runner = TaskRunner(iface)
         self.predictor = Predictor(self.runner)
+        self._upgrades = Upgrades(self.runner)
+        self._output_offer = OutputOffer(self.runner)
         self.dock = Dock(self.runner, self.predictor)
         self.profile = self.dock.map_tab.profile
         iface.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self.dock)
@@ -51,7 +57,7 @@ class Interface:
         self.runner.close()
         QgsProject.instance().layersRemoved.disconnect(forget_terrains)
         forget_terrains()
-        QgsExpression.unregisterFunction(live.FUNCTION)
+        QgsExpression.unregisterFunction(forms.FUNCTION)
         tools = (self.profile.tool, self.dock.map_tab.annotator.crater_tool)
         for tool in tools:
             self._iface.mapCanvas().unsetMapTool(tool)
@@ -62,7 +68,15 @@ class Interface:
             self._iface.unregisterMainWindowAction(action)
         for dock in (self.dock, self.profile):
             self._iface.removeDockWidget(dock)
-        for part in (self.dock, self.profile, self._toolbar, *tools, *self.actions.values()):
+        for part in (
+            self.dock,
+            self.profile,
+            self._toolbar,
+            self._upgrades,
+            self._output_offer,
+            *tools,
+            *self.actions.values(),
+        ):
             sip.delete(part)
 
     def _add_menu(self) -> None:
@@ -73,6 +87,7 @@ class Interface:
         self.dock.setToggleVisibilityAction(self.actions["panel"])
         self._add_action("annotate", tr("Annotate"), self._annotate)
         self._add_action("sample", tr("Load sample"), self._load_sample)
+        self._add_action("gather", tr("Copy outputs into the project's folder…"), self._output_offer.offer)
         algorithms = {
             "measure": tr("Measure terrain…"),
             "compare": tr("Compare with a stereo DTM…"),
@@ -81,6 +96,7 @@ class Interface:
         }
         for name, label in algorithms.items():
             self._add_action(name, label, partial(_open_algorithm, name))
+        self._add_action("diagnose", tr("Diagnose"), partial(show_diagnosis, self.runner))
 
     def _add_action(self, name: str, label: str, slot: Callable[[], object] | None = None) -> None:
         action = QAction(label, self._iface.mainWindow())
@@ -100,14 +116,14 @@ class Interface:
         return toolbar
 
     def _predict(self) -> None:
-        self.dock.predict_tab.predict(self._iface.activeLayer())
+        self.dock.predict_tab.predict(self._iface.layerTreeView().selectedLayers())
 
     def _annotate(self) -> None:
         self.dock.map_tab.annotator.annotate()
         self.dock.show_tab(self.dock.map_tab)
 
     def _load_sample(self) -> None:
-        self.predictor.load_sample()
+        load_sample(self.runner)
         self.dock.show_tab(self.dock.predict_tab)
 
 

@@ -12,6 +12,8 @@ from qgis.PyQt.QtWidgets import QFormLayout, QGridLayout, QGroupBox, QLineEdit, 
 from marsdem.analysis.products.methods import methods_text
 
 from ..annotation.annotator import Annotator
+from ..annotation.layers import all_layers
+from ..annotation.measuring import elevation_of
 from ..products import figure, overlays, view3d
 from ..products.stereo import StereoSearch
 from ..project.terrains import is_elevation, terrain_of
@@ -47,7 +49,9 @@ class MapTab(QWidget):
         form.addRow(_section(tr("Show"), [*self._product_buttons(), self.thresholds]))
         form.addRow(_section(tr("Publish"), self._publishing_buttons()))
         QgsProject.instance().layersAdded.connect(self._list_elevations)
+        QgsProject.instance().readProject.connect(self._choose_annotated_elevation)
         self._list_elevations()
+        self._choose_annotated_elevation()
 
     def elevation(self) -> QgsRasterLayer:
         """The layer that the tools work on. Raises if there is none, or it is not a usable DEM."""
@@ -57,6 +61,14 @@ class MapTab(QWidget):
     def _list_elevations(self) -> None:
         layers = QgsProject.instance().mapLayers().values()
         self.layers.setExceptedLayerList([layer for layer in layers if not is_elevation(layer)])
+
+    def _choose_annotated_elevation(self) -> None:
+        """Carry on with the DEM of the last session, or the next drawing would move the annotations to another."""
+        for layer in all_layers():
+            elevation = elevation_of(layer)
+            if elevation is not None:
+                self.layers.setLayer(elevation)
+                return
 
     def _button(self, label: str, tip: str, theme_icon: str, action: Callable[[], object]) -> QPushButton:
         button = QPushButton(QgsApplication.getThemeIcon(theme_icon), label)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from qgis.core import Qgis, QgsFeedback, QgsMapLayer, QgsProject, QgsRasterLayer, QgsSettings
@@ -69,11 +70,11 @@ class PredictTab(QWidget):
         self._hide_results()
         self._load()
 
-    def predict(self, image: QgsMapLayer | None) -> None:
-        """Predict a layer, unless the form holds a value that could not be accepted."""
-        if self._fault and image is self.image.currentLayer():
+    def predict(self, layers: Sequence[QgsMapLayer]) -> None:
+        """Predict some layers, unless the form holds a value that could not be accepted."""
+        if self._fault and self.image.currentLayer() in layers:
             raise MarsDEMError(self._fault)
-        self._predictor.predict(image)
+        self._predictor.predict(layers)
 
     def showEvent(self, event: QEvent) -> None:
         super().showEvent(event)
@@ -110,13 +111,17 @@ class PredictTab(QWidget):
         for editor in (*self.editors.values(), self.area, self.output):
             editor.edited.connect(self._save)
         self.image.layerChanged.connect(self._load)
-        self.button.clicked.connect(self._runner.guarded(lambda: self.predict(self.image.currentLayer())))
+        self.button.clicked.connect(self._runner.guarded(self._predict_chosen))
         self._estimate_timer.timeout.connect(self._estimate)
         self._canvas.extentsChanged.connect(self._estimate_soon)
         self._canvas.selectionChanged.connect(self._estimate_soon)
         self._runner.iface.currentLayerChanged.connect(self._follow_active_layer)
         self._predictor.event_received.connect(self._note_start)
         QgsProject.instance().layersAdded.connect(self._hide_results)
+
+    def _predict_chosen(self) -> None:
+        image = self.image.currentLayer()
+        self.predict([] if image is None else [image])
 
     def _hide_results(self) -> None:
         layers = QgsProject.instance().mapLayers().values()
@@ -177,7 +182,8 @@ class PredictTab(QWidget):
         image = QgsProject.instance().mapLayer(image_id)
         if image is not None:
             image.setCustomProperty(SUN, engine.describe_sun(event))
-        self._update_notes()
+        if not self._fault:  # The offer of another reference may have changed the image's options.
+            self._load()
 
 
 def _areas() -> dict[Any, str]:

@@ -22,9 +22,12 @@ from qgis.PyQt.QtWidgets import QHBoxLayout, QPushButton, QVBoxLayout, QWidget
 from marsdem.analysis.morphometry.profile import Profile, trace
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError, ReferenceUnreachableError
+from marsdem.options import GLOBAL_REFERENCES
+from marsdem.rasters.locations import is_remote
 from marsdem.reference.patch import reference_at
 
 from ..project.features import shapes_of
+from ..project.stored_paths import find_stored
 from ..project.terrains import terrain_of
 from ..text import tr, unreachable
 from ..widgets.click_tool import ClickTool, Sketch
@@ -117,8 +120,8 @@ class ProfileDock(QgsDockWidget):
 
     def _add_reference(self, terrain: Terrain, profile: Profile, download: bool) -> None:
         """A layer may come from anyone, so the reference that it names is downloaded only when the user asks."""
-        reference = terrain.provenance.find_reference(terrain.path) if terrain.provenance else None
-        if not (reference and terrain.wkt):
+        reference = _reference_of(terrain)
+        if reference is None:
             return
 
         def read(_feedback: QgsFeedback) -> np.ndarray | None:
@@ -170,6 +173,17 @@ class ProfileDock(QgsDockWidget):
             raise MarsDEMError(tr("There is no profile to export: draw a line first."))
         formats = {".png": tr("PNG picture"), ".svg": tr("SVG drawing"), ".csv": tr("CSV table")}
         ask_file(self, tr("Export the profile"), "profile", formats, write)
+
+
+def _reference_of(terrain: Terrain) -> str | None:
+    """What a prediction was anchored to: ``mola``, ``hrsc``, or a file that is on this computer."""
+    provenance = terrain.provenance
+    if provenance is None or not provenance.has_reference or not terrain.wkt:
+        return None
+    if provenance.reference in GLOBAL_REFERENCES:
+        return provenance.reference
+    path = find_stored(provenance.reference, Path(terrain.path).parent)
+    return None if path is None or is_remote(path) else path
 
 
 def _trace_line(elevation: QgsRasterLayer, line: QgsGeometry, crs: QgsCoordinateReferenceSystem) -> Profile:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from qgis.core import (
     Qgis,
@@ -12,6 +12,7 @@ from qgis.core import (
     QgsFileUtils,
     QgsMapLayer,
     QgsProject,
+    QgsRasterLayer,
     QgsRectangle,
     QgsVectorLayer,
 )
@@ -20,10 +21,12 @@ from qgis.gui import QgsMapCanvas
 from marsdem.errors import MarsDEMError
 from marsdem.options import Options
 from marsdem.prediction.cost import Estimate
+from marsdem.rasters import locations
 
-from ..text import duration, tr
-from . import preferences
-from .sources import Source, bounds_of, source_of
+from ..text import duration, option_label, tr, without_flags
+from . import placed_image, preferences
+from .services import Service
+from .sources import ImageFile, Source
 
 #: With the area on automatic, a layer that would take longer than this is predicted only where it is in view.
 QUICK_S = 30
@@ -48,22 +51,75 @@ class Plan:
         )
 
 
-def _in_crs(box: QgsRectangle, source: QgsCoordinateReferenceSystem, image: QgsMapLayer) -> QgsRectangle:
+def no_layer_error() -> MarsDEMError:
+    return MarsDEMError(tr("No layer is selected: select a CTX image, or choose Raster > MarsDEM > Load sample."))
+
+
+def source_of(layer: QgsMapLayer | None) -> Source:
+    """The image behind a layer. Raises with the reason where there is none."""
+    if layer is None:
+        raise no_layer_error()
+    if not isinstance(layer, QgsRasterLayer):
+        raise MarsDEMError(tr("{} is not a raster layer: select a CTX image in the Layers panel.").format(layer.name()))
+    if not layer.isValid():
+        raise MarsDEMError(tr("{} cannot be read: repair its data source.").format(layer.name()))
+    return ImageFile(layer) if layer.providerType() == "gdal" else Service(layer)
+
+
+def plan(layer: QgsMapLayer | None, canvas: QgsMapCanvas) -> Plan:
+    """Apply the remembered choices to a layer."""
+    try:
+        return _plan(None if layer is None else placed_image.original_of(layer), canvas)
+    except MarsDEMError as error:
+        raise MarsDEMError(without_flags(str(error))) from error
+
+
+def _plan(image: QgsMapLayer | None, canvas: QgsMapCanvas) -> Plan:
+    source = source_of(image)
+    options = preferences.load(image)
+    _check_files(options)
+    area = preferences.area()
+    if area == "layer" or (area == "auto" and not source.is_service):
+        whole = Plan(source, options, tr("the whole layer"), source.estimate(options))
+        if area == "layer" or whole.estimate.seconds <= QUICK_S:
+            return whole
+    shown = placed_image.shown_layer_of(image)
+    if area == "selection":
+        box = _selection(shown)
+        words = tr("the box around the selected polygons")
+    else:
+        view = canvas.mapSettings()
+        box = _in_crs_of(shown, view.visibleExtent(), view.destinationCrs())
+        words = tr("the current view")
+    options = replace(options, bounds=source.bounds(box, shown))
+    return Plan(source, options, words, source.estimate(options))
+
+
+def _check_files(options: Options) -> None:
+    values = asdict(options)
+    for name in preferences.files_among(values):
+        path = values[name]
+        is_gdals_own_syntax = locations.is_remote(path) or locations.DRIVER_PREFIX.match(path)
+        if not (is_gdals_own_syntax or locations.file_on_disk(path)):
+            message = tr("{} is {}, which cannot be found: choose it again in the MarsDEM panel.")
+            raise MarsDEMError(message.format(option_label(name), locations.file_name_of(path)))
+
+
+def _in_crs_of(image: QgsMapLayer, box: QgsRectangle, crs: QgsCoordinateReferenceSystem) -> QgsRectangle:
     """Where QGIS finds no transform, as between Mars and Earth, it draws coordinates as they are; so does this."""
-    if source == image.crs():
+    if crs == image.crs():
         return box
-    transform = QgsCoordinateTransform(source, image.crs(), QgsProject.instance())
+    transform = QgsCoordinateTransform(crs, image.crs(), QgsProject.instance())
     try:
         return transform.transformBoundingBox(box) if transform.isValid() else box
     except QgsCsException as error:
-        raise MarsDEMError(
-            tr("The area has no place in the CRS of {}: zoom to the layer.").format(image.name())
-        ) from error
+        message = tr("The area has no place in the CRS of {}: zoom to the layer.")
+        raise MarsDEMError(message.format(image.name())) from error
 
 
 def _selection(image: QgsMapLayer) -> QgsRectangle:
     boxes = [
-        _in_crs(layer.boundingBoxOfSelected(), layer.crs(), image)
+        _in_crs_of(image, layer.boundingBoxOfSelected(), layer.crs())
         for layer in QgsProject.instance().mapLayers().values()
         if isinstance(layer, QgsVectorLayer)
         and layer.geometryType() == Qgis.GeometryType.Polygon
@@ -71,22 +127,7 @@ def _selection(image: QgsMapLayer) -> QgsRectangle:
     ]
     if not boxes:
         raise MarsDEMError(tr("No polygon is selected: select one, or choose another area in the MarsDEM panel."))
-    for box in boxes[1:]:
-        boxes[0].combineExtentWith(box)
-    return boxes[0]
-
-
-def plan(image: QgsMapLayer | None, canvas: QgsMapCanvas) -> Plan:
-    """Apply the remembered choices to a layer."""
-    source, options, area = source_of(image), preferences.load(image), preferences.area()
-    if area == "layer" or (area == "auto" and not source.is_service):
-        whole = Plan(source, options, tr("the whole layer"), source.estimate(options))
-        if area == "layer" or whole.estimate.seconds <= QUICK_S:
-            return whole
-    if area == "selection":
-        box, words = _selection(image), tr("the box around the selected polygons")
-    else:
-        view = canvas.mapSettings()
-        box, words = _in_crs(view.visibleExtent(), view.destinationCrs(), image), tr("the current view")
-    options = replace(options, bounds=bounds_of(box))
-    return Plan(source, options, words, source.estimate(options))
+    around_all, *others = boxes
+    for box in others:
+        around_all.combineExtentWith(box)
+    return around_all

@@ -1,33 +1,48 @@
-"""The Predict DEM click, from the layer to its new group."""
+"""The Predict DEM click, from the selected layers to their new groups."""
 
 from __future__ import annotations
 
-import json
-import shutil
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
-from qgis.core import (
-    Qgis,
-    QgsFeedback,
-    QgsMapLayer,
-    QgsProject,
-    QgsRasterLayer,
-    QgsSettings,
-)
+from qgis.core import Qgis, QgsMapLayer, QgsRasterLayer
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 
-from marsdem.errors import MarsDEMError
-from marsdem.sample import write_sample
+from marsdem.errors import MarsDEMError, ReferenceUnreachableError
+from marsdem.events import Event
 
-from ..child import engine
-from ..project import folders, layer_tree, results
-from ..text import tr
+from ..project import results
+from ..text import tr, without_flags
 from ..widgets.tasks import TaskRunner
-from . import planning, preferences
+from . import placed_image, planning
+from .planning import Plan
+from .reference_offer import offer_references
+from .run import Run
 
-#: A run estimated to take longer is confirmed first.
+#: Work that is estimated to take longer is confirmed first.
 BIG_RUN_S = 300
-UNFINISHED_KEY = "marsdem/unfinished"
+
+
+@dataclass
+class Queue:
+    """The images of one click.
+
+    Attributes:
+        total: How many were selected.
+        waiting: Those still to predict.
+        failures: A sentence for each that could not be predicted.
+        unanchored: Those whose global reference could not be had.
+    """
+
+    total: int
+    waiting: list[Plan] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    unanchored: list[Plan] = field(default_factory=list)
+
+    def add_failure(self, layer_name: str, error: MarsDEMError) -> None:
+        cause = without_flags(str(error))
+        self.failures.append(cause if self.total == 1 else f"{layer_name}: {cause}")
 
 
 class Predictor(QObject):
@@ -37,79 +52,95 @@ class Predictor(QObject):
     event_received = pyqtSignal(str, dict)
     #: The main layer of a finished run.
     predicted = pyqtSignal(QgsRasterLayer)
-
-    #: Carries a call from the task's thread to this one.
-    _later = pyqtSignal(object)
+    #: Carries a run and its ``done`` event from the task's thread to this one.
+    _files_finished = pyqtSignal(object, object)
 
     def __init__(self, runner: TaskRunner) -> None:
         super().__init__()
-        self._runner, self._iface = runner, runner.iface
-        self._later.connect(lambda action: runner.guarded(action)())
+        self._runner = runner
+        self._iface = runner.iface
+        self._files_finished.connect(self._show)
 
-    def predict(self, image: QgsMapLayer | None) -> None:
-        """Predict a layer with the remembered choices."""
-        if any(
-            task.title == tr("Predicting") or task.title == tr("Installing packages") for task in self._runner.tasks
-        ):
-            raise MarsDEMError(tr("A prediction is under way: wait for it, or cancel it in the status bar."))
-        plan = planning.plan(image, self._iface.mapCanvas())
-        if plan.estimate.seconds > BIG_RUN_S:
-            self._runner.ask(plan.describe(), {tr("Predict"): lambda: self._start(plan)})
-        else:
-            self._start(plan)
-
-    def _start(self, plan: planning.Plan) -> None:
-        settings, request = (
-            QgsSettings(),
-            json.dumps([plan.source.uri, str(folders.output_folder()), plan.options.arguments()]),
-        )
-        # The same click after an interruption goes to the same folder, where the backend carries on.
-        earlier, _, earlier_folder = settings.value(UNFINISHED_KEY, "").partition("\n")
-        resumes = earlier == request and any(Path(earlier_folder).glob(".*.partial")) and not plan.source.is_service
-        folder = Path(earlier_folder) if resumes else folders.unused(plan.source.stem)
-        settings.setValue(UNFINISHED_KEY, f"{request}\n{folder}")
-
-        def tell(event: engine.Event) -> None:
-            self.event_received.emit(plan.source.layer_id, event)
-            if event["event"] == "done":  # The files are complete, so the layers need not wait for the child to exit.
-                self._later.emit(lambda: show(event))
-
-        def work(feedback: QgsFeedback) -> engine.Event:
-            folder.mkdir(parents=True, exist_ok=True)
+    def predict(self, layers: Sequence[QgsMapLayer]) -> None:
+        """Predict each layer in turn, with the remembered choices. One that fails does not stop the others."""
+        self._check_is_idle()
+        images = list(dict.fromkeys(map(placed_image.original_of, layers)))
+        if not images:
+            raise planning.no_layer_error()
+        queue = Queue(len(images))
+        for image in images:
             try:
-                path = plan.source.fetch(folder, plan.options.bounds, feedback)
-                return engine.predict(path, folder, plan.options, feedback, tell)
-            except Exception:
-                if not resumes and not any(folder.glob(".*.partial")):
-                    shutil.rmtree(folder, ignore_errors=True)
-                raise
+                queue.waiting.append(planning.plan(image, self._iface.mapCanvas()))
+            except MarsDEMError as error:
+                queue.add_failure(image.name(), error)
+        if sum(plan.estimate.seconds for plan in queue.waiting) > BIG_RUN_S:
+            costs = "\n".join(f"{plan.source.layer_name}: {plan.describe()}" for plan in queue.waiting)
+            self._runner.ask(costs, {tr("Predict"): partial(self._run_next, queue)})
+        else:
+            self._run_next(queue)
 
-        def show(done: engine.Event) -> None:
+    def _check_is_idle(self) -> None:
+        if any(task.title in (tr("Predicting"), tr("Installing packages")) for task in self._runner.tasks):
+            raise MarsDEMError(tr("A prediction is under way: wait for it, or cancel it in the status bar."))
+
+    def _start_again(self, plans: Sequence[Plan]) -> None:
+        with self._runner.reporting():
+            self._check_is_idle()
+            self._run_next(Queue(len(plans), list(plans)))
+
+    def _run_next(self, queue: Queue) -> None:
+        if not queue.waiting:
+            self._report(queue)
+            return
+        run = Run(queue.waiting.pop(0))
+
+        def relay(event: Event) -> None:
+            self.event_received.emit(run.plan.source.layer_id, event)
+            if event["event"] == "done":  # The files are complete, so the layers need not wait for the child to exit.
+                self._files_finished.emit(run, event)
+
+        def finish(_: None) -> None:
+            if isinstance(run.error, ReferenceUnreachableError):
+                queue.unanchored.append(run.plan)
+            elif run.error:
+                queue.add_failure(run.plan.source.layer_name, run.error)
+            if run.is_cancelled and queue.waiting:
+                self._runner.say(tr("Cancelled."), Qgis.MessageLevel.Info)
+            else:
+                self._run_next(queue)
+
+        self._runner.start(tr("Predicting"), partial(run.work, on_event=relay), finish)
+
+    def _report(self, queue: Queue) -> None:
+        sentences = list(queue.failures)
+        if queue.total > 1:
+            count = queue.total - len(queue.failures) - len(queue.unanchored)
+            sentences.insert(0, tr("Predicted {} of the {} selected layers.").format(count, queue.total))
+        if sentences:
+            level = Qgis.MessageLevel.Warning if queue.failures or queue.unanchored else Qgis.MessageLevel.Success
+            self._runner.say(" ".join(sentences), level)
+        if queue.unanchored:
+            offer_references(self._runner, queue.unanchored, self._start_again)
+
+    def _show(self, run: Run, done: Event) -> None:
+        with self._runner.reporting():
+            provenance = results.provenance_of(done)
             active = self._iface.activeLayer()
-            layer = results.add_prediction(done, folder.name, plan.source.crs)
-            layer.setCustomProperty("marsdem/image", plan.source.uri)
-            self.predicted.emit(layer)
+            layer = results.add_prediction(done, run.folder.name, run.plan.source.crs)
+            if provenance.placement:
+                placed_image.add_placed(run.plan.source, run.folder)
+                self._zoom_to(layer)
             if active is not None:
                 self._iface.setActiveLayer(active)
-            notes = [*plan.source.notes, *done["notes"]]
-            summary = tr("Predicted {} on the {}.").format(
-                plan.area, "GPU" if results.provenance_of(done).device == "cuda" else "CPU"
-            )
+            device = "GPU" if provenance.device == "cuda" else "CPU"
+            summary = tr("Predicted {} on the {}.").format(run.plan.area, device)
+            notes = [*run.plan.source.notes, *map(without_flags, done["notes"])]
             self._runner.say(
                 " ".join([summary, *notes]), Qgis.MessageLevel.Info if notes else Qgis.MessageLevel.Success
             )
+            self.predicted.emit(layer)
 
-        self._runner.start(tr("Predicting"), work, lambda _: None)
-
-    def load_sample(self) -> None:
-        """Add the simulated scene, set to use its own reference so that nothing is downloaded."""
-        path, reference = write_sample(folders.output_folder() / "sample")
-        image = QgsRasterLayer(str(path), tr("Simulated sample"))
-        image.setCustomProperty(preferences.KEY, json.dumps({"reference": str(reference)}))
-        project = QgsProject.instance()
-        layer_tree.add_to(project.layerTreeRoot(), image, 0)
-        if not project.crs().isValid() or project.count() == 1:
-            project.setCrs(image.crs())
-        self._iface.setActiveLayer(image)
-        self._iface.zoomToActiveLayer()
+    def _zoom_to(self, layer: QgsRasterLayer) -> None:
+        canvas = self._iface.mapCanvas()
+        canvas.setExtent(canvas.mapSettings().layerExtentToOutputExtent(layer, layer.extent()))
         self._runner.dismiss_crs_warnings()

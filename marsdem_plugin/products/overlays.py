@@ -27,7 +27,6 @@ from ..project.terrains import terrain_of
 from ..text import file_stem, tr
 from ..widgets.tasks import TaskRunner
 
-CONTOUR_TABLE = "contours"
 #: Every so many contours, one is heavier and labelled.
 INDEX_EVERY = 5
 CONTOUR_MM = 0.12
@@ -54,7 +53,7 @@ def add_contours(runner: TaskRunner, elevation: QgsRasterLayer) -> None:
     def show(interval_m: float) -> None:
         if QgsProject.instance().mapLayer(elevation_id) is None:
             return
-        layer = open_table(path, CONTOUR_TABLE, tr("Contours ({:g} m)").format(interval_m), elevation.crs())
+        layer = open_table(path, roles.CONTOUR_TABLE, tr("Contours ({:g} m)").format(interval_m), elevation.crs())
         _style_contours(layer, interval_m)
         layer_tree.add_above(elevation, layer)
 

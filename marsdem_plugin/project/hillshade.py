@@ -34,12 +34,16 @@ def hillshade_of(elevation: QgsRasterLayer, name: str, turn_deg: float = 0) -> Q
     renderer = QgsHillshadeRenderer(layer.dataProvider(), 1, map_azimuth_deg, SUN_ALTITUDE_DEG)
     renderer.setZFactor(np.linalg.norm(towards) * _exaggeration(terrain))
     layer.setRenderer(renderer)
-    # Heights must be interpolated before they are shaded, or the screen's pixels print a grid on slopes.
+    interpolate_heights(layer)
+    return layer
+
+
+def interpolate_heights(layer: QgsRasterLayer) -> None:
+    """Heights must be interpolated before they are shaded, or the screen's pixels print a grid on slopes."""
     provider = layer.dataProvider()
     provider.setZoomedInResamplingMethod(QgsRasterDataProvider.ResamplingMethod.Cubic)
     provider.setZoomedOutResamplingMethod(QgsRasterDataProvider.ResamplingMethod.Bilinear)
     layer.setResamplingStage(Qgis.RasterResamplingStage.Provider)
-    return layer
 
 
 def drape(layer: QgsRasterLayer, hillshade: QgsRasterLayer) -> None:

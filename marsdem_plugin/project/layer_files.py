@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from qgis.core import QgsCoordinateReferenceSystem, QgsProject, QgsRasterLayer, QgsVectorLayer
+from qgis.core import QgsCoordinateReferenceSystem, QgsMapLayer, QgsProject, QgsRasterLayer, QgsVectorLayer
 
 from marsdem.errors import MarsDEMError
 
@@ -22,6 +22,11 @@ def gdal_path(layer: QgsRasterLayer) -> str:
     if layer.providerType() != "gdal":
         raise MarsDEMError(tr("{} is not a file: export it as a GeoTIFF, and use that.").format(layer.name()))
     return layer.source().split("|option:")[0]
+
+
+def file_of(layer: QgsMapLayer) -> Path:
+    """The file of a layer that GDAL or OGR reads, without the table or options that follow its name."""
+    return Path(layer.source().split("|")[0])
 
 
 def open_raster(

@@ -1,16 +1,26 @@
-"""What each of MarsDEM's raster layers is, as the project remembers it."""
+"""What each of MarsDEM's layers is, as the project remembers it."""
 
 from __future__ import annotations
 
 from qgis.core import QgsMapLayer
 
-#: A custom property: a key of ``styles.LOOKS``, or one of the names below.
+#: A custom property of a raster: a key of ``styles.LOOKS``, or one of the names below.
 ROLE = "marsdem/role"
 ELEVATION = "elevation"
 HILLSHADE = "hillshade"
 SLOPE_CLASSES = "classes"
+PLACED_IMAGE = "image"
+#: A custom property of an annotation layer: which of the annotation tables it shows.
+KIND = "marsdem/kind"
+#: The table that holds contours, in a GeoPackage of their own.
+CONTOUR_TABLE = "contours"
 
 
 def role_of(layer: QgsMapLayer) -> str:
     """Empty for a layer that MarsDEM did not make."""
     return str(layer.customProperty(ROLE) or "")
+
+
+def kind_of(layer: QgsMapLayer) -> str:
+    """Empty for any layer but MarsDEM's annotations."""
+    return str(layer.customProperty(KIND) or "")

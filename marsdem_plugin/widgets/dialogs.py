@@ -70,6 +70,15 @@ def ask_file(
     dialog.open()
 
 
+def ask_existing_file(parent: QWidget, title: str, on_chosen: Callable[[str], None]) -> None:
+    """Ask for a file to read."""
+    dialog = QFileDialog(parent, title, str(folders.project_folder() or ""))
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.fileSelected.connect(on_chosen)
+    dialog.open()
+
+
 def _dialog(parent: QWidget, text: str, body: QWidget, action: str) -> QDialog:
     """Some words over a widget, with buttons for an action and for closing."""
     dialog = QDialog(parent)

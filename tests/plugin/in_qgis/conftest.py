@@ -1,6 +1,7 @@
 """A user at the QGIS window."""
 
 import faulthandler
+import json
 import os
 import sys
 import threading
@@ -24,7 +25,10 @@ from marsdem.sample import write_sample
 
 class User:
     def __init__(self, folder):
-        self.folder, self.iface, self.canvas, self.project = folder, iface, iface.mapCanvas(), QgsProject.instance()
+        self.folder = folder
+        self.iface = iface
+        self.canvas = iface.mapCanvas()
+        self.project = QgsProject.instance()
         self.messages = []
 
     @property
@@ -101,6 +105,40 @@ class User:
         """The topmost layer of this name."""
         return next(layer for layer in self.project.layerTreeRoot().layerOrder() if layer.name().startswith(name))
 
+    def prefer(self, **options):
+        """Set options for every image, as the panel would."""
+        earlier = json.loads(QgsSettings().value("marsdem/options"))
+        QgsSettings().setValue("marsdem/options", json.dumps({**earlier, **options}))
+
+    def draw_craters(self, *circles):
+        """Click three places on each rim, given as x, y and radius on the canvas. Returns the layer drawn in."""
+        self.press("Crater")
+        for x, y, radius in circles:
+            self.click_map((x + radius, y), (x, y + radius), (x - radius, y))
+        return iface.activeLayer()
+
+    def predict_view(self, image, view):
+        """Predict one rectangle of an image, and come back to the present view."""
+        before = self.canvas.extent()
+        QgsSettings().setValue("marsdem/area", "view")
+        iface.setActiveLayer(image)
+        self.canvas.setExtent(view)
+        message = self.predict()
+        QgsSettings().setValue("marsdem/area", "auto")
+        self.canvas.setExtent(before)
+        return message
+
+    def export(self, layer, name):
+        iface.setActiveLayer(layer)
+        self.press("Export table")
+        return self.save_as(name)
+
+    def reopen(self, path):
+        iface.newProject(False)
+        self.pause()
+        assert self.project.read(str(path))
+        self.wait()
+
     def predict(self):
         """Click Predict DEM, and return the message that ended it."""
         self.choose("predict")
@@ -121,7 +159,9 @@ class User:
 @pytest.fixture
 def user(tmp_path, monkeypatch):
     """Starts from an empty project. Fails on any traceback, and on any request beyond loopback."""
-    user, faults, hosts = User(tmp_path), [], set()
+    user = User(tmp_path)
+    faults = []
+    hosts = set()
     monkeypatch.setattr(sys, "excepthook", lambda *error: faults.append(error[1]))
     # A dialog that nobody answers would hold QGIS for ever.
     faulthandler.dump_traceback_later(float(os.environ.get("MARSDEM_PATIENCE_S", 240)), exit=True, file=sys.__stderr__)
@@ -190,6 +230,8 @@ def serve():
                 self.send_header("Content-Length", str(len(body or b"")))
                 self.end_headers()
                 self.wfile.write(body or b"")
+
+            do_HEAD = do_GET
 
             def log_message(self, *_):
                 pass

@@ -16,7 +16,7 @@ from qgis.core import (
 from qgis.gui import QgsAttributeDialog
 from qgis.PyQt.QtWidgets import QApplication, QDialog, QListWidget
 
-from marsdem_plugin.annotation import live
+from marsdem_plugin.annotation import forms
 from marsdem_plugin.products.figure import make_layout
 
 MARS_M = 3_396_190
@@ -76,28 +76,14 @@ def test_measurements_follow_edits_and_undo_with_them(far_north):
     assert "one line" in user.messages[-1] and craters.featureCount() == 1
 
 
-def test_refresh_measures_on_a_new_prediction(far_north):
-    user, craters = far_north, draw_crater(far_north)
-    before = only(craters)
-    user.iface.setActiveLayer(image := user.layer("scene"))
-    image.setCustomProperty("marsdem/options", json.dumps({"incidence": 75}))
-    user.predict()
-    assert only(craters)["depth_m"] == before["depth_m"]
-    user.press("Refresh")
-    after = only(craters)
-    assert after["depth_m"] != before["depth_m"] and after["measured_on"].startswith("scene_2/")
-    craters.undoStack().undo()
-    assert only(craters)["depth_m"] == before["depth_m"]
-
-
 def test_a_colleague_without_the_plugin_loses_no_measurement(far_north):
     craters = draw_crater(far_north)
     far_north.press("Save")
     before, function = only(craters), far_north.plugin.measure_function
-    QgsExpression.unregisterFunction(live.FUNCTION)
+    QgsExpression.unregisterFunction(forms.FUNCTION)
     try:
         copy = QgsVectorLayer(craters.source(), "copy")
-        assert copy.labelsEnabled() and copy.customProperty(live.KIND) == "crater"
+        assert copy.labelsEnabled() and copy.customProperty("marsdem/kind") == "crater"
         copy.startEditing()
         copy.changeAttributeValue(before.id(), before.fieldNameIndex("label"), "A")
         assert (only(copy)["label"], only(copy)["depth_m"]) == ("A", before["depth_m"])

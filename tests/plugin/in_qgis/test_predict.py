@@ -167,7 +167,8 @@ def predict_service(user, layer, view):
     assert next(user.layer("Craters").getFeatures())["diameter_m"] == pytest.approx(2 * 56 * 6, rel=0.03)
 
 
-def test_xyz_tiles_are_predicted_in_view_at_mars_s_size(user, scene, serve):
+def test_xyz_tiles_are_predicted_in_view_at_mars_s_size(user, scene, serve, go_online):
+    go_online()
     side, half = 6 * EARTH_M / MARS_M, np.pi * EARTH_M
     path = scene("tiles.tif", "EPSG:3857", (2_000_000, 200_000), (side, side))
 
@@ -195,7 +196,8 @@ xlink:href="{}/wms?"/></Get></HTTP></DCPType></GetMap></Request><Layer><Name>ctx
 </WMT_MS_Capabilities>"""
 
 
-def test_wms_is_predicted_in_view(user, scene, serve):
+def test_wms_is_predicted_in_view(user, scene, serve, go_online):
+    go_online()
     side = np.degrees(6 / MARS_M)
     path = scene("wms.tif", "EPSG:4326", (20, 2), (side, side))
 
@@ -235,7 +237,8 @@ def test_the_same_click_resumes_a_cancelled_run(user, scene):
     gdal.Translate(
         str(user.folder / "big.vrt"), str(scene()), width=3100, height=3100, outputBounds=[0, 18600, 18600, 0]
     )
-    user.open(user.folder / "big.vrt").setCustomProperty("marsdem/options", '{"threads": 1}')
+    user.open(user.folder / "big.vrt")
+    user.prefer(threads=1)
     notes = []
     user.plugin.predictor.event_received.connect(lambda _, event: notes.append(event.get("message", "")))
     user.plugin.actions["predict"].trigger()

@@ -89,7 +89,7 @@ def test_measure_keeps_fields_and_compare_scores(predicted):
     crater, empty = QgsVectorLayer(outputs["OUTPUT"]).getFeatures()
     assert (crater["depth_m"], crater["diameter_m"], empty["valid_share"]) == ("deep", 672, 0)
     assert 20 < crater["depth_m_2"] < 200 and 0 < crater["confidence"] <= 1 and craters.fields().count() == 3
-    assert "0.672000" in Path(outputs["DIAM"]).read_text()
+    assert "0.672\t" in Path(outputs["DIAM"]).read_text()
     with pytest.raises(QgsProcessingException, match="is an input"):
         processing.run("marsdem:measure", {**parameters, "INPUT": outputs["OUTPUT"]})
 
@@ -111,7 +111,8 @@ def test_an_exported_checkpoint_predicts(user, scene, shared):
     model = processing.run("marsdem:export", {"CHECKPOINT": str(checkpoint), "OUTPUT": str(user.folder / "m.onnx")})[
         "OUTPUT"
     ]
-    user.open(scene()).setCustomProperty("marsdem/options", json.dumps({"model": model}))
+    user.open(scene())
+    user.prefer(model=model)
     assert user.predict().startswith("Predicted")
     assert "heads" in gdal.Open(user.layer("Slope").source()).GetMetadataItem("MARSDEM_SLOPE_SOURCE")
 
@@ -137,7 +138,7 @@ def test_a_forest_gives_patch_layers_named_for_what_they_are(user):
     subprocess.run([process.python(), "-c", FOREST, model], check=True)
     user.choose("sample")
     image = user.iface.activeLayer()
-    image.setCustomProperty("marsdem/options", json.dumps({"model": model}))
+    user.prefer(model=model)
     assert user.predict().startswith("Predicted")
     assert np.nanmax(gdal.Open(user.layer("Relief of each patch").source()).ReadAsArray()) > 0
     outputs = processing.runAndLoadResults(

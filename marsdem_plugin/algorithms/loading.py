@@ -1,0 +1,39 @@
+"""What happens to an algorithm's raster when Processing loads it into the project."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from qgis.core import (
+    QgsMapLayer,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingLayerPostProcessorInterface,
+)
+
+
+class _PostProcessor(QgsProcessingLayerPostProcessorInterface):
+    def __init__(self, action: Callable[[QgsMapLayer], None]) -> None:
+        super().__init__()
+        self._action = action
+
+    def postProcessLayer(
+        self, layer: QgsMapLayer, context: QgsProcessingContext, feedback: QgsProcessingFeedback
+    ) -> None:
+        self._action(layer)
+
+
+#: Python must keep each one alive until Processing has loaded its layer.
+_POST_PROCESSORS: list[_PostProcessor] = []
+
+
+def when_loaded(path: str, name: str, action: Callable[[QgsMapLayer], None], context: QgsProcessingContext) -> None:
+    """Name an output, and act on its layer in QGIS's own thread, if Processing is going to load it."""
+    if not context.willLoadLayerOnCompletion(path):
+        return
+    details = context.layerToLoadOnCompletionDetails(path)
+    details.name = name
+    details.forceName = True
+    post_processor = _PostProcessor(action)
+    _POST_PROCESSORS.append(post_processor)
+    details.setPostProcessor(post_processor)

@@ -1,0 +1,149 @@
+"""Images that only QGIS can read, such as XYZ tiles and WMS. Their pixels are saved at about CTX's scale."""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+from osgeo import gdal
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransformContext,
+    QgsFeedback,
+    QgsRasterBlockFeedback,
+    QgsRasterFileWriter,
+    QgsRasterLayer,
+    QgsRasterPipe,
+    QgsRectangle,
+)
+from qgis.PyQt.QtCore import Qt
+
+from marsdem.errors import MarsDEMError
+from marsdem.files import check_online, publishing
+from marsdem.geo.crs import MarsCrs, wkt_of
+from marsdem.geo.mars import CTX_PIXEL_M, EQUATORIAL_RADIUS_M, MARS_SPHERE
+from marsdem.rasters import locations
+
+from ..child.process import check_cancelled
+from ..project.layer_files import wkt
+from ..text import tr
+from .sources import Bounds, Source, bounds_of
+
+MOST_PIXELS = 100_000_000
+EARTH_RADIUS_M = 6_378_137
+#: Tile protocols often can name only Earth's CRSs. These Mars CRSs give the same coordinates to the same angles.
+MARS_TWINS = {
+    "EPSG:3857": f"+proj=merc +k={EARTH_RADIUS_M / EQUATORIAL_RADIUS_M!r} {MARS_SPHERE}",
+    "EPSG:4326": f"+proj=longlat {MARS_SPHERE}",
+    "OGC:CRS84": f"+proj=longlat {MARS_SPHERE}",
+}
+#: Esri's Mars mosaics are tiled on a 2 x 1 geographic grid, and QGIS takes every XYZ layer for Web Mercator.
+ESRI_MARS_TILES = re.compile(r"/OnMars/[^/]+/MapServer/tile/", re.IGNORECASE)
+#: An edge this near a line of the lattice is on it.
+ROUNDING_PX = 1e-6
+
+
+@dataclass(frozen=True)
+class Grid:
+    """An extent in the service's CRS, and its size in pixels."""
+
+    extent: QgsRectangle
+    columns: int
+    rows: int
+
+
+class Service(Source):
+    """A layer of any provider but GDAL."""
+
+    is_service = True
+
+    def __init__(self, layer: QgsRasterLayer) -> None:
+        super().__init__(layer, layer.source(), layer.name())
+        _check_tiling(layer)
+        self._provider = layer.providerType()
+        self._extent = layer.extent()
+        self._native_pixel_sizes = layer.dataProvider().nativeResolutions()
+        twin = MARS_TWINS.get(layer.crs().authid())
+        self._wkt = wkt_of(twin) if twin else wkt(layer.crs())
+        if not self._wkt:
+            raise MarsDEMError(tr("{} has no CRS: set the layer's CRS to its real Mars CRS.").format(layer.name()))
+        if twin:
+            note = tr("The service says {}, an Earth CRS: its longitudes and latitudes are taken as those of Mars.")
+            self.notes.append(note.format(layer.crs().authid()))
+        self._ground = MarsCrs(self._wkt, layer.name())
+
+    def fetch(self, folder: Path, bounds: Bounds | None, feedback: QgsFeedback) -> str:
+        if locations.is_remote(unquote(self.uri)):
+            check_online(self.layer_name)
+        path = folder / f"{self.stem}.tif"
+        with publishing(path) as draft:
+            is_saved = self._save(draft, self._grid(bounds), feedback)
+            check_cancelled(feedback)
+            if not is_saved:
+                raise MarsDEMError(tr("{} could not be saved: check the service and the free disk.").format(self.stem))
+        return str(path)
+
+    def _header(self, folder: Path, bounds: Bounds | None) -> str:
+        grid = self._grid(bounds)
+        left, bottom, right, top = bounds_of(grid.extent)
+        path = str(folder / f"{self.stem}.vrt")
+        header = gdal.GetDriverByName("VRT").Create(path, grid.columns, grid.rows)
+        header.SetGeoTransform([left, (right - left) / grid.columns, 0, top, 0, (bottom - top) / grid.rows])
+        header.SetProjection(self._wkt)
+        header.FlushCache()
+        return path
+
+    def _save(self, path: Path, grid: Grid, feedback: QgsFeedback) -> bool:
+        """Whether the pixels were written."""
+        layer = QgsRasterLayer(self.uri, self.stem, self._provider)
+        pipe = QgsRasterPipe()
+        if not (layer.isValid() and pipe.set(layer.dataProvider().clone())):
+            return False
+        watcher = QgsRasterBlockFeedback()
+        feedback.canceled.connect(watcher.cancel, Qt.ConnectionType.DirectConnection)
+        crs = QgsCoordinateReferenceSystem.fromWkt(self._wkt)
+        context = QgsCoordinateTransformContext()
+        writer = QgsRasterFileWriter(str(path))
+        result = writer.writeRaster(pipe, grid.columns, grid.rows, grid.extent, crs, context, watcher)
+        return bool(result == Qgis.RasterFileWriterResult.Success)
+
+    def _grid(self, bounds: Bounds | None) -> Grid:
+        """The pixels that cover an area, on a lattice fixed to the service so that overlapping runs agree."""
+        area = self._extent.intersect(QgsRectangle(*bounds)) if bounds else self._extent
+        if area.isEmpty():
+            raise MarsDEMError(tr("The area is off {}: move the view onto it.").format(self.stem))
+        pixel_size = self._pixel_size(area)
+        origin = np.array([self._extent.xMinimum(), self._extent.yMaximum()])
+        low, high = (np.reshape(bounds_of(area), (2, 2)) - origin) / pixel_size
+        low = np.floor(low + ROUNDING_PX)
+        high = np.ceil(high - ROUNDING_PX)
+        if not (high - low).prod() <= MOST_PIXELS:
+            message = tr(
+                "This area of {} is over the limit of {:,} pixels for a service: zoom in, or give a smaller extent."
+            )
+            raise MarsDEMError(message.format(self.stem, MOST_PIXELS))
+        columns, rows = np.maximum(high - low, 1).astype(int).tolist()
+        return Grid(QgsRectangle(*(origin + low * pixel_size), *(origin + high * pixel_size)), columns, rows)
+
+    def _pixel_size(self, area: QgsRectangle) -> float:
+        """In map units: the service's own that is nearest to CTX's, or else CTX's to two figures."""
+        centre = area.center()
+        metres_per_unit = np.linalg.norm(self._ground.jacobian(centre.x(), centre.y()), axis=0).max()
+        wanted = CTX_PIXEL_M / metres_per_unit
+        sizes: list[float] = self._native_pixel_sizes or [float(f"{wanted:.2g}")]
+        return min(sizes, key=lambda size: abs(math.log(size / wanted)))
+
+
+def _check_tiling(layer: QgsRasterLayer) -> None:
+    uri = unquote(layer.source())
+    if "type=xyz" in uri and ESRI_MARS_TILES.search(uri):
+        message = tr(
+            "{} is misplaced as an XYZ layer, since Esri's Mars tiles are not in Web Mercator: add it with Layer > "
+            "Add Layer > Add ArcGIS REST Server Layer, using its address up to MapServer."
+        )
+        raise MarsDEMError(message.format(layer.name()))

@@ -1,0 +1,25 @@
+"""Virtual rasters that survive a move of the project's folder."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+from marsdem.rasters.provenance import recorded_path
+
+
+def make_sources_relative(vrt: Path, written_in: Path | None = None) -> None:
+    """Name each local source from the VRT's own folder. GDAL does that only for files under that folder.
+
+    Args:
+        vrt: The file to change.
+        written_in: The folder that it was copied from, if it was.
+    """
+    tree = ElementTree.parse(vrt)
+    for element in tree.iter("SourceFilename"):
+        source = (written_in or vrt.parent) / (element.text or "")
+        if source.is_file():
+            recorded = recorded_path(str(source), vrt.parent)
+            element.text = str(Path(recorded).expanduser()) if recorded.startswith("~/") else recorded
+            element.set("relativeToVRT", "1")
+    tree.write(vrt, encoding="utf-8")
