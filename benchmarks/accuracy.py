@@ -1,64 +1,74 @@
-"""Score a model on the real sites: ``python -m benchmarks.accuracy [MODEL] [FOLDER]``. Needs ``MARSDEM_TEST_DATA``."""
+"""Score a model on real sites: ``python -m benchmarks.accuracy [MODEL] [FOLDER]``.
+
+The data are read from ``MARSDEM_TEST_DATA``. docs/model-card.md gives their layout and sources.
+"""
 
 from __future__ import annotations
 
+import argparse
 import json
 import os
-import runpy
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 import marsdem
-from marsdem.geo.cells import cell_means
+from benchmarks.real_scores import crater_scores, error_by_confidence, read_whole, stereo_scores
 from marsdem.options import BUNDLED_MODEL
 
-DATA = Path(os.environ.get("MARSDEM_TEST_DATA", "../shared"))
-CELL_PX = 16
+#: What can be scored of heights that have no level.
+RELATIVE_SCORES = ("shape_r", "relative_rmse_m", "flat_rmse_m")
+Rows = Iterator[tuple[str, dict[str, Any]]]
 
 
-def error_by_confidence(elevation: np.ndarray, truth: np.ndarray, confidence: np.ndarray) -> dict[str, object]:
-    """Slope errors over 48 m, in cells sorted into quarters by confidence, the least confident first."""
-    error, true = (np.hypot(*np.gradient(cell_means(z, 4), 24.0)) for z in (elevation - truth, truth))
-    error, true, trust = cell_means(error, 4), cell_means(true, 4), cell_means(confidence, CELL_PX)
-    known = np.isfinite(error + trust)
-    quarters = np.array_split(np.argsort(trust[known]), 4)
-    return {
-        "slope_error_deg": [round(float(np.degrees(np.arctan(error[known][part].mean()))), 2) for part in quarters],
-        "over_true_slope": [round(float(error[known][part].mean() / true[known][part].mean()), 2) for part in quarters],
-    }
+def scores(model: str, folder: Path, data: Path) -> Rows:
+    """Each stereo site with each of its references and with none, then the craters pooled.
 
-
-def scores(model: str, folder: Path, data: Path = DATA) -> Iterator[tuple[str, dict[str, object]]]:
-    """Each stereo site with each of its references and with none, then the craters pooled."""
-    tool = runpy.run_path(str(data / "tools" / "score.py"))
-    for site in sorted((data / "mars" / "stereo").iterdir()):
-        facts = json.loads((site / "site.json").read_text())
-        sun = {"sun_azimuth": facts["sun_azimuth"], "incidence": facts["incidence"]}
-        for name in "reference", "reference_tracks", "none":
-            reference = None if name == "none" else site / f"{name}.tif"
-            options = {"model": model, "reference": reference or "none", "overwrite": True, **sun}
-            layers = marsdem.predict(site / "image.tif", folder / site.name / name, **options).layers
-            elevation = tool["read"](layers["elevation"])
-            result = {key: round(float(value), 3) for key, value in tool["stereo"](site, elevation, reference).items()}
-            if reference is None:
-                result = {key: result[key] for key in ("shape_r", "relative_rmse_m", "flat_rmse_m") if key in result}
-            elif name == "reference":
-                result |= error_by_confidence(
-                    elevation, tool["read"](site / "truth.tif"), tool["read"](layers["confidence"])
-                )
-            yield f"{site.name} {name}", result
-    scenes = []
-    for image in sorted((data / "mars" / "craters").glob("*.png")):
+    Args:
+        model: A name or a file.
+        folder: Receives the layers.
+        data: Holds ``mars/stereo``, ``mars/craters`` or both.
+    """
+    for description in sorted(data.glob("mars/stereo/*/site.json")):
+        yield from _site_scores(model, description.parent, folder / description.parent.name)
+    elevations_m = {}
+    for image in sorted(data.glob("mars/craters/*.png")):
         layers = marsdem.predict(image, folder / "craters", model=model, overwrite=True).layers
-        scenes.append((image.with_suffix(".csv"), tool["read"](layers["elevation"])))
-    yield "craters", {key: round(float(value), 3) for key, value in tool["craters"](scenes).items()}
+        elevations_m[image.with_suffix(".csv")] = read_whole(layers["elevation"])
+    if elevations_m:
+        yield "craters", crater_scores(elevations_m)
+
+
+def _site_scores(model: str, site: Path, folder: Path) -> Rows:
+    facts = json.loads((site / "site.json").read_bytes())
+    options = {"model": model, "sun_azimuth": facts["sun_azimuth"], "incidence": facts["incidence"], "overwrite": True}
+    for name in "reference", "reference_tracks":
+        reference = site / f"{name}.tif"
+        layers = marsdem.predict(site / "image.tif", folder / name, reference=reference, **options).layers
+        elevation_m = read_whole(layers["elevation"])
+        row: dict[str, Any] = stereo_scores(site, elevation_m, reference)
+        if name == "reference":
+            row |= error_by_confidence(elevation_m, read_whole(site / "truth.tif"), read_whole(layers["confidence"]))
+        yield f"{site.name} {name}", row
+    layers = marsdem.predict(site / "image.tif", folder / "none", reference="none", **options).layers
+    row = stereo_scores(site, read_whole(layers["elevation"]), site / "reference.tif")
+    yield f"{site.name} none", {name: row[name] for name in RELATIVE_SCORES if name in row}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", nargs="?", default=BUNDLED_MODEL, help="by default the bundled one")
+    parser.add_argument("folder", nargs="?", type=Path, help="keep the layers here")
+    arguments = parser.parse_args()
+    data = Path(os.environ.get("MARSDEM_TEST_DATA", "../shared"))
+    if not ((data / "mars/stereo").is_dir() or (data / "mars/craters").is_dir()):
+        sys.exit(f"{data} holds no real sites: lay them out as docs/model-card.md says, and set MARSDEM_TEST_DATA.")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name, row in scores(arguments.model, arguments.folder or Path(scratch), data):
+            print(name, json.dumps(row), flush=True)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        for row, values in scores((sys.argv[1:] or [BUNDLED_MODEL])[0], Path((sys.argv[2:] or [scratch])[0])):
-            print(row, json.dumps(values), flush=True)
+    main()
