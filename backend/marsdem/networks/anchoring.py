@@ -255,8 +255,8 @@ def _condition_features(conditions: Conditions, log_prior: Tensor) -> dict[str, 
     ones = torch.ones_like(log_prior)
     is_calibrated = (conditions.contrast > 0).float()
     is_anchored = (conditions.reference_cell_px > 0).float()
-    # The slope that gives this contrast on a Lambertian surface.
-    lambert_gain = conditions.contrast / torch.tan(conditions.incidence_rad)
+    # The slope that gives this contrast on a Lambertian surface. Not every ONNX Runtime has a tangent for CUDA.
+    lambert_gain = conditions.contrast * torch.cos(conditions.incidence_rad) / torch.sin(conditions.incidence_rad)
     return {
         "is_calibrated": ones * is_calibrated,
         "calibrated_gain": is_calibrated * ((lambert_gain + 1e-6).log() - log_prior + 0.5) * 2,
