@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -110,7 +112,15 @@ def test_the_bundled_model_is_the_export_of_the_bundled_weights():
     assert BUNDLED_FILE.stat().st_size < 10e6
 
 
-def test_the_bundled_model_beats_the_reference_on_unseen_scenes():
-    scores = validate(Model(BUNDLED_FILE), 8)
-    assert scores["rmse_over_reference"] < 0.95
-    assert scores["confidence_error_rank_r"] < 0
+def test_the_bundled_model_beats_the_reference_and_knows_where_it_errs():
+    """A confidence with the same values in the wrong places shows how large a correlation chance alone gives."""
+    model = Model(BUNDLED_FILE)
+
+    def misplacing(windows):
+        return [{**maps, "confidence": maps["confidence"][:, ::-1, ::-1]} for maps in model.run(windows)]
+
+    scores = validate(model, 12)
+    by_chance = validate(SimpleNamespace(run=misplacing), 12)
+    assert scores["rmse_over_reference"] < 0.85
+    assert scores["confidence_error_rank_r"] < -0.15
+    assert abs(by_chance["confidence_error_rank_r"]) < 0.1
