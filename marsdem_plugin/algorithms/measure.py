@@ -130,7 +130,9 @@ class Measure(Algorithm):
             measured.check_may_replace(destination.path)
         outputs = {}
         if count_path:
-            measured.write_count(Path(count_path), self.parameterAsDouble(values, "AREA_KM2", context) or None)
+            area_km2 = self.parameterAsDouble(values, "AREA_KM2", context) or None
+            for note in measured.write_count(Path(count_path), area_km2).notes:
+                feedback.pushWarning(note)
             outputs["DIAM"] = count_path
         outputs["OUTPUT"] = self._write(source, originals, measured, destination, context)
         return outputs

@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from labels import Isis, write_cube
 from osgeo import gdal, osr
+from sites import refusal
+from worlds import centred, local_crs
+from worlds import write as write_raster
 
 from marsdem.analysis.compare import compare
 from marsdem.analysis.compare.errors import Errors
@@ -15,6 +19,7 @@ from marsdem.cli import main
 from marsdem.errors import MarsDEMError
 from marsdem.geo.box import Box
 from marsdem.page import new_figure
+from marsdem.rasters.companions import read_provenance
 
 RADIUS_M = 3_396_190
 DEGREE_M = np.radians(RADIUS_M)
@@ -211,6 +216,53 @@ def test_the_command_reports_and_keeps_text_as_text(tmp_path, capsys):
     page = (tmp_path / "out/a & b_comparison.html").read_text()
     assert "<script>" not in page and "&lt;script&gt;" in page and "data:image/png" in page
     assert main(words) == 1 and "--overwrite" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("fill", [-9999, -32767])
+def test_an_undeclared_fill_is_no_height(run, fill):
+    scores = run(true={"surface": lambda east, north: np.where(east < -570, fill, terrain(east, north) + 2)}).scores
+    assert (scores["rmse_m"], scores["cells"]) == (pytest.approx(2, abs=1e-3), 195 * 200)
+
+
+def test_kilometres_are_converted_and_what_is_no_height_is_refused(run, tmp_path, capsys):
+    difference = run().difference
+    prediction = tmp_path / "site_elevation.tif"
+    in_km = write(tmp_path / "km.tif", lambda east, north: terrain(east, north) / 1000)
+    with gdal.Open(str(in_km), gdal.GA_Update) as raster:
+        raster.GetRasterBand(1).SetUnitType("km")
+    assert compare(prediction, in_km, tmp_path / "out").scores["rmse_m"] < 1e-3
+    gdal.Translate(tmp_path / "picture.tif", prediction, outputType=gdal.GDT_Byte, scaleParams=[[]], noData=0)
+    assert "8-bit" in refusal(capsys, "compare", prediction, tmp_path / "picture.tif", "-o", tmp_path / "other")
+    assert "difference layer" in refusal(capsys, "compare", difference, prediction, "-o", tmp_path / "other")
+
+
+@pytest.mark.parametrize("is_cube_predicted", [False, True])
+def test_a_west_positive_planetographic_cube_meets_its_true_ground(run, tmp_path, is_cube_predicted):
+    """GDAL's reading of this label lies a quarter of the planet away."""
+    level = np.full((100, 100), -2000, np.float32)
+    mapping = Isis("SimpleCylindrical", is_west=True, is_planetographic=True).mapping(44.6, -41.8, level.shape)
+    cube = write_cube(tmp_path / "dtm.cub", level, mapping)
+    other = write_raster(tmp_path / "a.tif", level[:40, :40] + 3, centred((40, 40)), local_crs(44.6, -41.8))
+    result = compare(*((cube, other) if is_cube_predicted else (other, cube)), tmp_path)
+    assert result.scores["rmse_m"] == pytest.approx(3)
+    corners = gdal.Warp("", result.difference, format="VRT", dstSRS=f"+proj=longlat +R={RADIUS_M}")
+    lon, lat = gdal.ApplyGeoTransform(corners.GetGeoTransform(), corners.RasterXSize / 2, corners.RasterYSize / 2)
+    assert (lon, lat) == pytest.approx((44.6, -41.8), abs=12 / DEGREE_M)
+
+
+def test_the_outputs_name_their_inputs_and_no_user(run, tmp_path, monkeypatch):
+    home = tmp_path / "ada"
+    home.mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    (home / "damaged.tif").write_bytes(b"II*\0 and no more")
+    for reference in home / "moved.tif", home / "damaged.tif":
+        prediction = write(home / "site_elevation.tif", REFERENCE=reference, IMAGE=home / "image.tif")
+        result = compare(prediction, write(home / "dtm.tif"), tmp_path / "out", overwrite=True)
+        record = read_provenance(result.difference)
+        assert (record.layer, record.truth) == ("difference", "~/dtm.tif")
+        assert reference.name in result.report.read_text()
+        for output in result.report, result.difference:
+            assert b"/ada/" not in output.read_bytes()
 
 
 def test_real_baselines_equal_the_independent_scorer(shared, run, tmp_path):

@@ -1,4 +1,4 @@
-"""``marsdem measure`` on terrain whose true values are known. The test's geometry uses PROJ alone, not ``MarsCrs``."""
+"""``marsdem measure`` on terrain whose true values are known."""
 
 import csv
 import json
@@ -12,115 +12,32 @@ from hypothesis import given
 from hypothesis import strategies as st
 from matplotlib.path import Path as Outline
 from osgeo import gdal, ogr, osr
+from scipy.ndimage import gaussian_filter
+from sites import (
+    CRATER,
+    PROJECTIONS,
+    RADIUS_M,
+    RAMP_DEG,
+    RIM_HEIGHT_M,
+    Site,
+    assert_close,
+    circle,
+    crater,
+    crs_of,
+    measured,
+    ramp,
+    refusal,
+    run,
+    square,
+)
+from worlds import write
 
 from marsdem.analysis.measurements import measure
 from marsdem.analysis.shapes import circle_through, to_shapes
 from marsdem.analysis.terrain import Terrain
 from marsdem.cli import main
 from marsdem.errors import MarsDEMError
-
-SPHERE = "+R=3396190"
-PROJECTIONS = {"equirectangular": "+proj=eqc", "geographic": "+proj=longlat", "polar": "+proj=stere +lat_0=90"}
-RADIUS_M, BOWL_M, RIM_M, RAMP_DEG = 400, 150, 30, 20
-# The rim stands level, and 3 % of a paraboloid's area lies in the lowest 3 % of its depth.
-CRATER = {
-    "diameter_m": 2 * RADIUS_M,
-    "depth_m": 0.97 * BOWL_M,
-    "depth_diameter": 0.97 * BOWL_M / (2 * RADIUS_M),
-    "volume_m3": np.pi * RADIUS_M**2 * BOWL_M / 2,
-}
-# No grid holds a knife-edge crest: 6 m pixels round it by a quarter of a pixel times the change of slope there.
-RIM_HEIGHT_M = pytest.approx(RIM_M * (1 - 2**-3), abs=6 / 4 * (2 * BOWL_M + 3 * RIM_M) / RADIUS_M)
-
-
-def crs_of(definition):
-    crs = osr.SpatialReference()
-    crs.ImportFromProj4(definition)
-    crs.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
-    return crs
-
-
-def ramp(east, north):
-    return np.tan(np.radians(RAMP_DEG)) * (0.8 * east + 0.6 * north) - 2500
-
-
-def crater(east, north):
-    radii = np.hypot(east, north) / RADIUS_M
-    return np.where(radii < 1, RIM_M - BOWL_M * (1 - radii**2), RIM_M / np.maximum(radii, 1) ** 3) - 2500
-
-
-class Site:
-    """A 2 km square of ground, and files of it in one CRS."""
-
-    def __init__(self, folder, projection="+proj=eqc", latitude=60):
-        self.folder = folder
-        self.crs = crs_of(f"{projection} {SPHERE}")
-        self.local = crs_of(f"+proj=aeqd +lat_0={latitude} +lon_0=-43 {SPHERE}")
-
-    def to_map(self, points_m, crs=None):
-        transformation = osr.CoordinateTransformation(self.local, crs or self.crs)
-        return np.array(transformation.TransformPoints(np.asarray(points_m, float)))[:, :2]
-
-    def raster(self, surface, name="dem.tif", side=360):
-        corners = self.to_map([[-1000, -1000], [1000, -1000], [1000, 1000], [-1000, 1000]])
-        (left, bottom), (right, top) = corners.min(0), corners.max(0)
-        centres = (np.arange(side) + 0.5) / side
-        x, y = np.meshgrid(left + (right - left) * centres, top - (top - bottom) * centres)
-        inverse = osr.CoordinateTransformation(self.crs, self.local)
-        east, north, _ = np.array(inverse.TransformPoints(np.stack([x.ravel(), y.ravel()], 1))).T
-        path = self.folder / name
-        with gdal.GetDriverByName("GTiff").Create(str(path), side, side, 1, gdal.GDT_Float32) as raster:
-            raster.SetSpatialRef(self.crs)
-            raster.SetGeoTransform([left, (right - left) / side, 0, top, 0, (bottom - top) / side])
-            raster.GetRasterBand(1).SetNoDataValue(np.nan)
-            raster.WriteArray(surface(east, north).reshape(side, side))
-        return path
-
-    def geometry(self, kind, *parts, crs=None):
-        texts = [", ".join(f"{x!r} {y!r}" for x, y in self.to_map(part, crs).tolist()) for part in parts]
-        inner = texts[0] if kind in ("POINT", "LINESTRING") else ", ".join(f"({text})" for text in texts)
-        return ogr.CreateGeometryFromWkt(f"{kind} ({inner})")
-
-    def features(self, geometries, crs=None, **fields):
-        path = self.folder / "features.gpkg"
-        with gdal.GetDriverByName("GPKG").Create(str(path), 0, 0, 0, gdal.GDT_Unknown) as dataset:
-            layer = dataset.CreateLayer("mapped", crs or self.crs)
-            for name, values in fields.items():
-                layer.CreateField(ogr.FieldDefn(name, ogr.OFTString if isinstance(values[0], str) else ogr.OFTReal))
-            for index, geometry in enumerate(geometries):
-                feature = ogr.Feature(layer.GetLayerDefn())
-                feature.SetGeometry(geometry)
-                for name, values in fields.items():
-                    feature[name] = values[index]
-                layer.CreateFeature(feature)
-        return path
-
-
-def circle(radius_m, east=0):
-    angles = np.radians(np.arange(0, 361, 5) % 360)
-    return np.stack([east + radius_m * np.cos(angles), radius_m * np.sin(angles)], 1)
-
-
-def square(half_m):
-    return half_m * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]])
-
-
-def run(elevation, features, *words):
-    output = elevation.with_name("measured.gpkg")
-    assert main(["measure", str(elevation), str(features), "-o", str(output), "--overwrite", *words]) == 0
-    with gdal.OpenEx(str(output)) as dataset:
-        return [feature.items() for feature in dataset.GetLayer()]
-
-
-def measured(terrain, geometry, **options):
-    return {
-        name: values[0]
-        for name, values in measure(terrain, to_shapes(terrain, [bytes(geometry.ExportToWkb())]), **options).items()
-    }
-
-
-def assert_close(row, **expected):
-    assert {name: row[name] for name in expected} == pytest.approx(expected, rel=0.02)
+from marsdem.rasters.provenance import Provenance
 
 
 @pytest.fixture(params=[(name, latitude) for name in PROJECTIONS for latitude in (0, 60)], ids=str)
@@ -181,6 +98,11 @@ def test_three_clicks_give_a_true_circle(anywhere):
         ("GEOMETRYCOLLECTION (POINT (0 0), LINESTRING (0 0, 0 300))", {"length_m": 300}),
         ("MULTILINESTRING M ((0 0 5, 200 0 5), (0 0 5, 0 300 5))", {"length_m": 400}),
         ("MULTIPOINT (0 0, 0 90000)", {"valid_share": 0.5}),
+        ("POLYGON ((0 0, 200 100, 200 0, 0 100, 0 0))", {"area_km2": 0.005}),
+        ("POLYGON ((0 0, 200 0, 400 0, 0 0))", {"valid_share": 1}),
+        ("TRIANGLE ((0 0, 200 0, 0 100, 0 0))", {"area_km2": 0.005}),
+        ("TIN (((0 0, 200 0, 0 100, 0 0)), ((200 0, 200 100, 0 100, 200 0)))", {"area_km2": 0.01}),
+        ("COMPOUNDCURVE ((0 0, 200 0), (200 0, 200 300))", {"length_m": 400}),
         ("POINT EMPTY", {"valid_share": 0}),
         ("POLYGON EMPTY", {"valid_share": 0}),
     ],
@@ -193,11 +115,72 @@ def test_every_kind_of_geometry(bowl, wkt, expected):
     assert_close(measured(terrain, ogr.CreateGeometryFromWkt(moved)), **expected)
 
 
-def test_a_regional_slope_changes_no_volume_or_rim_height(site):
-    terrain = Terrain(site.raster(lambda east, north: crater(east, north) + 0.05 * east))
+@pytest.mark.parametrize("slope_deg", [3, 15])
+def test_a_regional_slope_changes_no_depth_volume_or_rim_height(site, slope_deg):
+    terrain = Terrain(site.raster(lambda east, north: crater(east, north) + np.tan(np.radians(slope_deg)) * east))
     row = measured(terrain, site.geometry("POLYGON", circle(RADIUS_M)), as_craters=True)
-    assert_close(row, volume_m3=CRATER["volume_m3"])
+    assert_close(row, **CRATER, is_bowl=1)
     assert row["rim_height_m"] == RIM_HEIGHT_M
+
+
+def test_a_circle_on_a_bare_hillside_has_no_depth_and_is_no_bowl(site):
+    terrain = Terrain(site.raster(lambda east, _: np.tan(np.radians(5)) * east - 2500, side=100))
+    row = measured(terrain, site.geometry("POLYGON", circle(500)), as_craters=True)
+    assert (row["depth_m"], row["is_bowl"]) == (pytest.approx(0, abs=0.05), 0)
+
+
+@pytest.mark.parametrize(
+    "surface",
+    [lambda east, north: -crater(east, north), lambda east, _: (east / 100) ** 2],
+    ids=["a dome", "a valley"],
+)
+def test_what_is_no_bowl_is_marked_and_counted(site, capsys, surface):
+    features = site.features([site.geometry("POLYGON", circle(RADIUS_M))])
+    (row,) = run(site.raster(surface, side=100), features, "--craters")
+    assert row["is_bowl"] == 0 and "1 of 1 craters are no bowl" in capsys.readouterr().err
+
+
+def test_the_rim_is_the_outer_ring_whatever_its_holes_islands_and_cuts(bowl):
+    site, terrain = bowl[0], Terrain(bowl[1])
+
+    def union(*rings):
+        return ogr.CreateGeometryFromWkt(
+            f"GEOMETRYCOLLECTION ({', '.join(site.geometry('POLYGON', *each).ExportToWkt() for each in rings)})"
+        )
+
+    holed = site.geometry("POLYGON", square(500), circle(63))
+    assert_close(measured(terrain, holed, as_craters=True), diameter_m=2 * np.sqrt(1e6 / np.pi))
+    rim = circle(RADIUS_M)
+    halves = [np.vstack([half, half[:1]]) + np.array([0, gap]) for half, gap in ((rim[:37], 0.01), (rim[36:], -0.01))]
+    for outline in (
+        union([rim, circle(300)], [circle(200)]),
+        union([rim], [circle(50, east=800)]),
+        union([halves[0]], [halves[1]]),
+    ):
+        assert_close(measured(terrain, outline, as_craters=True), **CRATER)
+
+
+_boxes = st.lists(st.tuples(*[st.integers(-8, 4)] * 2, *[st.integers(1, 4)] * 2), min_size=1, max_size=4)
+
+
+@given(boxes=_boxes)
+def test_overlapping_parts_count_once(bowl, boxes):
+    site, terrain = bowl[0], Terrain(bowl[1])
+    outline, covered = ogr.Geometry(ogr.wkbMultiPolygon), np.zeros((16, 16), bool)
+    for left, bottom, width, height in boxes:
+        covered[8 + bottom : 8 + bottom + height, 8 + left : 8 + left + width] = True
+        corners = (square(0.5) + 0.5) * [width, height] + [left, bottom]
+        outline.AddGeometry(site.geometry("POLYGON", 100 * corners))
+    assert_close(measured(terrain, outline), area_km2=covered.sum() / 100, valid_share=1)
+
+
+def test_derived_roughness_sees_all_the_ground_that_it_depends_on(tmp_path):
+    """Its pixels are a sixth as wide as they are high, so roughness reaches 60 columns."""
+    noise = np.random.default_rng(0).normal(-2000, 0.5, (60, 300)).astype(np.float32)
+    path = write(tmp_path / "dem.tif", noise, (0, 1, 0, 0, 0, -6), "IAU_2015:49910")
+    row = measured(Terrain(path), ogr.CreateGeometryFromWkt("POINT (150.5 -183)"))
+    blurred = gaussian_filter(noise.astype(float), (2.5, 15))
+    assert row["roughness_m"] == pytest.approx(abs(noise - blurred)[30, 150], abs=5e-4)
 
 
 @pytest.mark.parametrize("definition", ["+proj=longlat +R=3396000", "+proj=sinu +lon_0=10 +R=3396190"])
@@ -342,3 +325,58 @@ def test_a_feature_measures_the_same_alone_as_among_others(bowl, lists, kind):
 def test_measuring_needs_only_numpy_and_gdal():
     code = "import sys, marsdem.commands.measure; print({'cv2', 'onnxruntime', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_undeclared_fills_and_kilometres_give_true_heights(site):
+    features = site.features([site.geometry("POLYGON", square(500))])
+    for fill in -9999, -32768:
+        path = site.raster(lambda east, north, fill=fill: np.where(east > 300, fill, ramp(0, north)), side=100)
+        assert_close(run(path, features)[0], elevation_mean_m=-2500, slope_max_deg=12.32, valid_share=0.8)
+    path = site.raster(lambda east, north: ramp(east, north) / 1000, side=100)
+    with gdal.Open(str(path), gdal.GA_Update) as raster:
+        raster.GetRasterBand(1).SetUnitType("km")
+    assert_close(run(path, features)[0], elevation_mean_m=-2500, slope_mean_deg=RAMP_DEG)
+
+
+def test_radii_and_pictures_are_refused(site, capsys):
+    features, output = site.features([site.geometry("POINT", [[0, 0]])]), site.folder / "out.csv"
+    radii = site.raster(lambda east, north: ramp(east, north) + 3_396_000, side=32)
+    assert "holds radii" in refusal(capsys, "measure", radii, features, "-o", output)
+    gdal.Translate(site.folder / "picture.tif", radii, outputType=gdal.GDT_Byte, scaleParams=[[]], noData=0)
+    assert "8-bit" in refusal(capsys, "measure", site.folder / "picture.tif", features, "-o", output)
+
+
+def tagged(path, **record):
+    with gdal.Open(str(path), gdal.GA_Update) as raster:
+        raster.SetMetadata(Provenance(**record).tags())
+    return path
+
+
+def test_relative_heights_are_said_to_be(site, capsys):
+    features = site.features([site.geometry("POINT", [[0, 0]])])
+    for heights in "absolute", "relative":
+        run(tagged(site.raster(ramp, side=32), heights=heights), features)
+        assert ("heights are relative" in capsys.readouterr().err) == (heights == "relative")
+
+
+def test_only_layers_of_the_same_run_are_used_whatever_their_names(site, capsys):
+    def layer(name, kind, run_id, value):
+        return tagged(site.raster(lambda east, _: 0 * east + value, name, 64), layer=kind, run=run_id)
+
+    elevation = tagged(site.raster(ramp, "a_elevation.tif", 64), layer="elevation", run="new")
+    features = site.features([site.geometry("POINT", [[0, 0]])])
+    stale_slope = layer("a_slope.tif", "slope", "old", 7)
+    stale_confidence = layer("a_confidence.tif", "confidence", "old", 0.9)
+    (row,) = run(elevation, features)
+    assert (row["slope_deg"], row["confidence"]) == (pytest.approx(RAMP_DEG, abs=0.1), None)
+    words = ["measure", elevation, features, "-o", site.folder / "out.csv", "--confidence"]
+    assert "another run" in refusal(capsys, *words, stale_confidence)
+    assert "holds slope values" in refusal(capsys, *words, stale_slope)
+
+    layer("steepness.tif", "slope", "new", 9)
+    trust = layer("trust.tif", "confidence", "new", 0.25)
+    assert_close(run(elevation, features)[0], slope_deg=9, confidence=0.25)
+    assert_close(run(elevation, features, "--confidence", str(trust))[0], confidence=0.25)
+
+    gdal.Translate(site.folder / "cropped.tif", elevation, srcWin=[8, 8, 48, 48])
+    assert_close(run(site.folder / "cropped.tif", features)[0], slope_deg=RAMP_DEG)

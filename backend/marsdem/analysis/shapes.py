@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
+from osgeo import osr
 
 from marsdem.analysis.geometry import Shape, read_shapes
 from marsdem.analysis.terrain import Terrain
@@ -14,6 +16,8 @@ from marsdem.geo.mars import MARS_SPHERE
 
 #: Planetocentric degrees east and north.
 DEGREES_WKT = wkt_of(f"+proj=longlat {MARS_SPHERE}")
+#: In the IAU's own spelling, or Esri's.
+IAU_PLANETOGRAPHIC_NAME = re.compile(r"Mars[\W_]+2015[\W_]+Ographic")
 #: An edge is straight only in its own CRS, so long ones get more vertices before they change CRS.
 LONGEST_EDGE_M = 5000
 #: A CTX image spans a degree or two, and nobody maps a whole layer within as few pixels.
@@ -131,7 +135,19 @@ def _other_crs(terrain: Terrain, wkt: str) -> MarsCrs | None:
         return None
     if any(own and is_same_crs(wkt, own) for own in (terrain.wkt, terrain.dem.declared_wkt)):
         return None
+    _check_kept_its_axes(wkt)
     return MarsCrs(wkt, "The feature layer")
+
+
+def _check_kept_its_axes(wkt: str) -> None:
+    """The IAU's planetographic CRSs count west, which a ``.prj`` file cannot say. The numbers may run either way."""
+    crs = spatial_reference(wkt)
+    counts_west = any(crs.GetAxisOrientation(None, axis) == osr.OAO_West for axis in range(2))
+    if IAU_PLANETOGRAPHIC_NAME.search(crs.GetName()) and not counts_west:
+        raise MarsDEMError(
+            f"The features' CRS, {crs.GetName()}, has lost its west-positive axis, as happens in a shapefile: assign "
+            "it again by its IAU_2015 code, and save the layer as a GeoPackage."
+        )
 
 
 def _longest_edge(crs: MarsCrs) -> float:

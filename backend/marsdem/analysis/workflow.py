@@ -12,9 +12,9 @@ from marsdem.analysis.craters.count_files import write_count
 from marsdem.analysis.geometry import Shape
 from marsdem.analysis.measurements import as_rows, measure
 from marsdem.analysis.shapes import DEGREES_WKT, implied_wkt, names_a_crs, take_y_as_rows, to_shapes
+from marsdem.analysis.tables.counts import count_of
 from marsdem.analysis.tables.diameters import DiameterField, diameter_field, parse_diameters
 from marsdem.analysis.tables.features import Features, free_names
-from marsdem.analysis.tables.text import write_diam
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
 
@@ -28,6 +28,14 @@ class AsCraters:
 
     diameter_field: str | None = None
     diameter_unit: str | None = None
+
+
+@dataclass(frozen=True)
+class Written:
+    """How many features an output holds, and what the user should know about it."""
+
+    feature_count: int
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -58,13 +66,17 @@ class Measured:
                 "coordinates and CRS."
             )
 
-    def write_count(self, path: Path, area_km2: float | None) -> int:
-        """Write the craters for Craterstats, and return how many there are. A count that was read keeps its area."""
-        count = self.features.count
-        if count is None:
-            return write_diam(path, self.terrain, self.columns, area_km2)
-        write_count(path, replace(count, area_km2=area_km2) if area_km2 else count)
-        return count.diameters_km.size
+    def write_count(self, path: Path, area_km2: float | None) -> Written:
+        """Write the craters as a ``.diam`` or ``.scc`` file. The area is by default the DEM's."""
+        count = count_of(self.terrain, self.columns, area_km2, self.features)
+        write_count(path, count)
+        notes = []
+        if area_km2 is None and self.features.count is None:
+            notes.append(f"The count area is all of the DEM, {count.area_km2:,.2f} km²: give your own if it is not.")
+        if count.left_out:
+            reasons = ", ".join(f"{number:,} {reason}" for reason, number in count.left_out.items())
+            notes.append(f"Left out of the count: {reasons}.")
+        return Written(count.diameters_km.size, notes)
 
 
 def measure_features(

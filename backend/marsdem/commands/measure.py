@@ -14,7 +14,7 @@ from marsdem.analysis.tables.diameters import METRES
 from marsdem.analysis.tables.text import write_csv
 from marsdem.analysis.tables.vectors import files_of, read_features
 from marsdem.analysis.terrain import Terrain
-from marsdem.analysis.workflow import AsCraters, Measured, measure_features
+from marsdem.analysis.workflow import AsCraters, Measured, Written, measure_features
 from marsdem.errors import MarsDEMError
 from marsdem.events import ignore
 from marsdem.files import check_replaceable
@@ -76,14 +76,14 @@ def run(arguments: argparse.Namespace) -> None:
 
     measured = measure_features(terrain, features, craters, report_progress)
     measured.check_may_replace(output)
-    count = _write(measured, arguments)
-    on_event({"event": "done", "path": str(output), "features": count, "notes": measured.notes})
+    written = _write(measured, arguments)
+    notes = [*measured.notes, *written.notes]
+    on_event({"event": "done", "path": str(output), "features": written.feature_count, "notes": notes})
     if not arguments.json:
-        print(*measured.notes, f"Measured {count:,} features: {output}", sep="\n", file=sys.stderr)
+        print(*notes, f"Measured {written.feature_count:,} features: {output}", sep="\n", file=sys.stderr)
 
 
-def _write(measured: Measured, arguments: argparse.Namespace) -> int:
-    """Return how many features the output holds."""
+def _write(measured: Measured, arguments: argparse.Namespace) -> Written:
     output = arguments.output
     features = measured.features
     if is_count_file(output):
@@ -93,4 +93,4 @@ def _write(measured: Measured, arguments: argparse.Namespace) -> int:
     else:
         rows = ([*own, *added] for own, added in zip(features.rows, measured.rows))
         write_csv(output, [*features.fields, *measured.names], rows)
-    return len(measured.rows)
+    return Written(len(measured.rows))

@@ -20,6 +20,8 @@ SUFFIXES = (".csv", ".tsv", ".psv", ".txt", ".dat")
 DELIMITERS = (",", ";", "\t", "|", " ")
 #: Titles and comments may come first, up to this many lines.
 LONGEST_PREAMBLE = 200
+#: How a spreadsheet's row of sums or means starts. Its numbers would pass for a crater.
+SUMMARY_LABEL = re.compile(r"(?:(?:grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 class _Header(NamedTuple):
@@ -79,7 +81,7 @@ def _as_header(index: int, line: str, chosen: ChosenColumns) -> _Header | None:
 
 
 def _read_rows(file_name: str, lines: list[str], header: _Header) -> dict[int, list[str]]:
-    """The cells by the number of their line, less empty rows, comments and repeats of the header."""
+    """The cells by the number of their line, less empty rows, comments, totals and repeats of the header."""
     width = len(header.names)
     first_line = header.line_index + 1
     reader = csv.reader(lines[first_line:], delimiter=header.delimiter, skipinitialspace=True, strict=True)
@@ -87,7 +89,10 @@ def _read_rows(file_name: str, lines: list[str], header: _Header) -> dict[int, l
     for cells in reader:
         line_number = first_line + reader.line_num
         stripped = [cell.strip() for cell in cells]
-        if not any(stripped) or stripped == header.names or (cells[0].startswith("#") and len(cells) != width):
+        if not any(stripped) or stripped == header.names:
+            continue
+        is_comment = cells[0].startswith("#") and len(cells) != width
+        if is_comment or SUMMARY_LABEL.fullmatch(stripped[0]):
             continue
         if any(stripped[width:]):
             raise MarsDEMError(

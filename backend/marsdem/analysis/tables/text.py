@@ -10,15 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from marsdem.analysis.craters.count import Count
 from marsdem.analysis.craters.count_files import write_count
+from marsdem.analysis.tables.counts import count_of
 from marsdem.analysis.terrain import Terrain
 from marsdem.files import publishing
 
 #: The start of a formula, unless it is only a number's sign.
 FORMULA = re.compile(r"[=@\t\r]|[+-](?![\d.,]+(?:[eE][+-]?\d+)?$)")
-#: Where the DEM is the count area, a crater counts if this much of it has heights.
-LEAST_SHARE_COUNTED = 0.5
 
 
 def as_spreadsheet_text(value: Any) -> Any:
@@ -35,18 +33,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def write_diam(path: Path, terrain: Terrain, craters: Mapping[str, np.ndarray], area_km2: float | None = None) -> int:
-    """Write measured craters as a ``.diam`` or ``.scc`` count, and return how many it holds.
-
-    Without ``area_km2`` the count area is the terrain's, and craters that lie mostly outside it are left out.
-    """
-    shares = craters["valid_share"]
-    diameters_m, lon_deg, lat_deg = (
-        craters.get(name, np.full_like(shares, np.nan)) for name in ("diameter_m", "lon_deg", "lat_deg")
-    )
-    is_counted = np.isfinite(diameters_m)
-    if area_km2 is None:
-        area_km2 = terrain.valid_area_km2()
-        is_counted &= shares >= LEAST_SHARE_COUNTED
-    diameters_km = diameters_m[is_counted] / 1000
-    write_count(path, Count.of(diameters_km, area_km2, lon_deg=lon_deg[is_counted], lat_deg=lat_deg[is_counted]))
-    return diameters_km.size
+    """Write the count of ``count_of`` as a ``.diam`` or ``.scc`` file, and return how many craters it holds."""
+    count = count_of(terrain, craters, area_km2)
+    write_count(path, count)
+    return count.diameters_km.size

@@ -1,0 +1,130 @@
+"""The measuring algorithm: the same values as the command, and no harm to any other layer."""
+
+import csv
+
+import numpy as np
+import processing
+import pytest
+from osgeo import gdal
+from qgis.core import (
+    QgsFeature,
+    QgsGeometry,
+    QgsPointXY,
+    QgsProcessingException,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProcessingFeedback,
+    QgsVectorLayer,
+)
+from sites import CONVENTIONS, CRATER, RADIUS_M, Site, circle, crater
+from worlds import crs, write
+
+from marsdem.cli import main
+
+
+@pytest.fixture
+def site(user):
+    return Site(user.folder)
+
+
+def measure(elevation, features, output, **more):
+    parameters = {"ELEVATION": str(elevation), "INPUT": features, "OUTPUT": str(output), "CRATERS": True, **more}
+    return processing.run("marsdem:measure", parameters)["OUTPUT"]
+
+
+def rims(site):
+    return site.features([site.geometry("POLYGON", circle(RADIUS_M))], name=["=1+1"])
+
+
+def layer_names(path):
+    with gdal.OpenEx(str(path)) as dataset:
+        return sorted(dataset.GetLayer(index).GetName() for index in range(dataset.GetLayerCount()))
+
+
+def test_the_algorithm_and_the_command_write_the_same_table(site):
+    """On a picture, with y counted as rows."""
+    picture = write(site.folder / "picture.tif", crater(*(np.mgrid[:400, :400] - 199.5) * 6).astype(np.float32))
+    (site.folder / "points.csv").write_text("WKT,name,diameter_m\nPOINT (200 200),=1+1,800\n")
+    measure(picture, str(site.folder / "points.csv"), site.folder / "qgis.csv", PIXEL_SIZE=6)
+    words = [picture, site.folder / "points.csv", "-o", site.folder / "command.csv", "--craters", "--pixel-size=6"]
+    assert main(["measure", *map(str, words)]) == 0
+    (ours,), (theirs,) = (
+        csv.DictReader((site.folder / name).read_text().splitlines()) for name in ("qgis.csv", "command.csv")
+    )
+    assert list(ours) == list(theirs) and ours["name"] == theirs["name"] == "'=1+1"
+    assert float(ours["depth_m"]) == float(theirs["depth_m"]) == pytest.approx(CRATER["depth_m"], rel=0.02)
+
+
+def test_a_plain_path_replaces_one_layer_of_a_geopackage_that_qgis_has_open(user, site):
+    dem, features, project = site.raster(crater, side=100), rims(site), site.folder / "project's.gpkg"
+    gdal.VectorTranslate(project, features, layerName="units")
+    units = user.project.addMapLayer(QgsVectorLayer(f"{project}|layername=units", "units"))
+    units.startEditing()
+    units.changeAttributeValue(1, units.fields().indexOf("name"), "edited")
+    assert units.commitChanges()
+    measure(dem, str(features), project)
+    parameters = {"ELEVATION": str(dem), "INPUT": str(features), "OUTPUT": str(project), "CRATERS": True}
+    processing.runAndLoadResults("marsdem:measure", parameters)
+    assert layer_names(project) == ["project's", "units"]
+    assert [feature["name"] for feature in QgsVectorLayer(units.source()).getFeatures()] == ["edited"]
+    (loaded,) = (layer for layer in user.project.mapLayers().values() if layer is not units)
+    assert [feature["is_bowl"] for feature in loaded.getFeatures()] == [1]
+
+
+def test_no_output_replaces_an_input(user, site):
+    dem, features, shapes = site.raster(crater, side=100), rims(site), site.folder / "rims.shp"
+    gdal.VectorTranslate(shapes, features)
+    layer = user.project.addMapLayer(QgsVectorLayer(str(features), "rims"))
+    layer.selectAll()
+    selection = QgsProcessingFeatureSourceDefinition(layer.id(), True)
+    kept = [dem, shapes, shapes.with_suffix(".dbf")]
+    before = [path.read_bytes() for path in kept]
+    elsewhere = site.folder / "out.gpkg"
+    for source, output, more in [
+        (layer, f"ogr:dbname='{features}' table=\"Mapped\" (geom)", {}),
+        (f"{features}|layername=mapped", f"{features}|layername=mapped", {}),
+        (selection, features, {}),
+        (layer, features.with_suffix(""), {}),
+        (layer, elsewhere, {"DIAM": str(features)}),
+        (layer, elsewhere, {"DIAM": str(dem)}),
+        (str(shapes), shapes.with_suffix(".dbf"), {}),
+        (str(shapes), elsewhere, {"DIAM": str(shapes.with_suffix(".dbf"))}),
+        (f"{site.folder}|layername=rims", shapes, {}),
+    ]:
+        with pytest.raises(QgsProcessingException, match="is an input"):
+            measure(dem, source, output, **more)
+    assert [path.read_bytes() for path in kept] == before and not elsewhere.exists()
+    measure(dem, layer, f"ogr:dbname='{features}' table=\"measured\" (geom)")
+    assert layer_names(features) == ["mapped", "measured"]
+    assert QgsVectorLayer(f"{features}|layername=mapped").fields().names() == ["fid", "name"]
+
+
+def test_a_shapefile_in_degrees_with_no_prj_is_placed_and_said_to_be(site):
+    degrees, bare = crs("IAU_2015:49900"), site.folder / "bare.shp"
+    gdal.VectorTranslate(bare, site.features([site.geometry("POLYGON", circle(RADIUS_M), crs=degrees)], degrees))
+    bare.with_suffix(".prj").unlink()
+    feedback = QgsProcessingFeedback()
+    parameters = {"ELEVATION": str(site.raster(crater)), "INPUT": str(bare), "CRATERS": True}
+    output = processing.run("marsdem:measure", {**parameters, "OUTPUT": "TEMPORARY_OUTPUT"}, feedback=feedback)[
+        "OUTPUT"
+    ]
+    assert next(output.getFeatures())["depth_m"] == pytest.approx(CRATER["depth_m"], rel=0.02)
+    assert "+proj=longlat" in output.crs().toProj() and "taken as planetocentric degrees" in feedback.textLog()
+
+
+def test_a_report_is_never_written_over_other_data(site):
+    dem, features = str(site.raster(crater, side=32)), rims(site)
+    parameters = {"PREDICTION": dem, "TRUTH": dem, "DIFFERENCE": "TEMPORARY_OUTPUT", "REPORT": str(features)}
+    with pytest.raises(QgsProcessingException, match=r"end it in \.html"):
+        processing.run("marsdem:compare", parameters)
+    assert layer_names(features) == ["mapped"]
+
+
+@pytest.mark.parametrize("code", CONVENTIONS)
+def test_a_layer_in_any_convention_finds_the_crater(site, code):
+    layer = QgsVectorLayer(f"Point?crs={code}&field=diameter_m:double", "craters", "memory")
+    feature = QgsFeature(layer.fields())
+    feature.setGeometry(QgsGeometry.fromPointXY(QgsPointXY(*CONVENTIONS[code](317, 60))))
+    feature.setAttributes([800])
+    layer.dataProvider().addFeatures([feature])
+    (found,) = measure(site.raster(crater, side=100), layer, "TEMPORARY_OUTPUT").getFeatures()
+    assert (found["lon_deg"], found["lat_deg"], found["is_bowl"]) == pytest.approx((317, 60, 1), abs=1e-4)
