@@ -10,8 +10,7 @@ import numpy as np
 from marsdem.analysis.craters.count import Count
 from marsdem.analysis.craters.counting import count_craters
 from marsdem.analysis.craters.ground import Ground
-from marsdem.analysis.craters.layer_files import THEIR_CLASS_FIELD
-from marsdem.analysis.craters.marks import CLASS_FIELD, SCORE_FIELD, STATUS_FIELD, Marks
+from marsdem.analysis.craters.marks import CLASS_FIELD, SCORE_FIELD, STATUS_FIELD, THEIR_CLASS_FIELD, Marks
 from marsdem.analysis.shapes import DEGREES_WKT
 from marsdem.analysis.tables.columns import chosen_column
 from marsdem.analysis.tables.features import Features
@@ -54,7 +53,7 @@ def count_of(
         # With no CRS they have no place, and still count.
         centres=np.nan_to_num(np.column_stack([numbers("lon_deg"), numbers("lat_deg")])),
         diameters_m=numbers("diameter_m"),
-        depths_m=numbers("depth_m"),
+        depths_m=np.where(numbers("is_bowl") == 1, numbers("depth_m"), np.nan),
         # A score beside no status is not the detector's.
         scores=_parse_scores(np.where(statuses == "", "", texts(SCORE_FIELD))),
         statuses=statuses,
