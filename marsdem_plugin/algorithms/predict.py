@@ -96,7 +96,7 @@ class Predict(Algorithm):
         image = self.parameterAsRasterLayer(values, "INPUT", context)
         source = source_of(image)
         options = self._options(values, context, source, image)
-        asked = self._output_paths(values, context, [source.uri, options.reference or ""])
+        asked = self._output_paths(values, context, [*source.files(), options.reference or ""])
         for note in source.notes:
             feedback.pushWarning(note)
         folder = Path(asked[roles.ELEVATION]).absolute().parent

@@ -53,6 +53,10 @@ class Source(ABC):
         """The backend's bounds for a box in the CRS of ``shown``, a layer that draws this image."""
         return bounds_of(box)
 
+    def files(self) -> list[str]:
+        """The local files that hold it, which no output may replace."""
+        return []
+
     def estimate(self, options: Options) -> Estimate:
         """What the run will cost. Raises for an image whose header shows that it cannot be used."""
         with tempfile.TemporaryDirectory() as folder:
@@ -91,6 +95,12 @@ class ImageFile(Source):
         x, y = apply_transform(image.transform, columns, rows)
         return float(x.min()), float(y.min()), float(x.max()), float(y.max())
 
+    def files(self) -> list[str]:
+        """Besides its own, a VRT's sources and a detached label's data."""
+        name = self._checked_name()
+        with reading(locations.file_name_of(name)):
+            return gdal.Open(name).GetFileList() or []
+
     def fetch(self, folder: Path, bounds: Bounds | None, feedback: QgsFeedback) -> str:
         return self._header(folder, bounds)
 
@@ -98,8 +108,7 @@ class ImageFile(Source):
         """``Raster.write_placed_vrt`` will not do, as a ``Raster`` refuses the wrong CRS that the user is mending."""
         if not self._users_wkt:
             return self.uri
-        name = locations.gdal_name(self.uri)
-        locations.check_is_local(name)
+        name = self._checked_name()
         path = folder / f"{self.stem}.vrt"
         with reading(locations.file_name_of(name)):
             gdal.Translate(
@@ -107,3 +116,8 @@ class ImageFile(Source):
             )
         make_sources_relative(path)
         return str(path)
+
+    def _checked_name(self) -> str:
+        name = locations.gdal_name(self.uri)
+        locations.check_is_local(name)
+        return name

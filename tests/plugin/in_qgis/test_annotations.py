@@ -131,6 +131,24 @@ def test_images_with_no_crs_do_not_share_annotations(user, scene):
     assert [layer.featureCount() for layer in drawn_in] == [2, 1, 2]
 
 
+def test_what_0_1_0_drew_on_an_image_with_no_crs_stays_with_that_image(user, scene):
+    gdal.Translate(str(user.folder / "a.png"), str(scene()))
+    (user.folder / "a.png.aux.xml").unlink()
+    user.open(user.folder / "a.png")
+    user.predict()
+    user.draw_craters((150, -150, 56))
+    user.press("Save")
+    for layer in layers.all_layers():
+        layer.removeCustomProperty(layers.UNPLACED_IMAGE)
+        layer.setCustomProperty("marsdem/image", r"C:\Users\someone\a.png")
+    user.project.write(str(user.folder / "project.qgz"))
+    user.reopen(user.folder / "project.qgz")
+    user.canvas.setExtent(QgsRectangle(0, -300, 300, 0))
+    craters = user.draw_craters((50, -50, 20))
+    assert [crater["diameter_m"] for crater in by_size(craters)] == pytest.approx([672, 240], rel=0.03)
+    assert not craters.customProperty("marsdem/image")
+
+
 def test_a_removed_layer_comes_back_with_its_features(drawn):
     drawn.press("Save")
     drawn.project.removeMapLayer(drawn.layer("Craters"))

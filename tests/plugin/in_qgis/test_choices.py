@@ -13,6 +13,7 @@ from qgis.PyQt.QtWidgets import QMessageBox, QPlainTextEdit
 from marsdem_plugin.child import engine
 from marsdem_plugin.child.process import check_cancelled
 from marsdem_plugin.predict import preferences
+from marsdem_plugin.text import without_flags
 
 
 def heights_of(user):
@@ -59,6 +60,13 @@ def test_processing_names_its_own_parameters_and_no_token(user, scene, go_online
         processing.run("marsdem:predict", {"INPUT": str(scene()), "ELEVATION": str(user.folder / "z.tif")})
     assert asked and "--" not in str(refusal.value) and "SECRET" not in str(refusal.value)
     assert not (user.folder / "z.tif").exists()
+
+
+def test_the_backend_s_flags_are_named_as_qgis_shows_them():
+    message = "a--incidence.tif has no sun: pass --sun-azimuth, or run it with --pixel-size 6."
+    in_panel = "a--incidence.tif has no sun: set “Sun azimuth (degrees)”, or run it with “Pixel size (m)” 6."
+    assert without_flags(message) == in_panel
+    assert "set SUN_AZIMUTH," in without_flags(message, str.upper)
 
 
 def test_three_selected_images_are_predicted_in_turn_past_one_that_fails(user, scene):

@@ -44,7 +44,9 @@ def test_predict_equals_the_click_and_loads_styled_layers(predicted):
     (loaded,) = user.project.mapLayersByName("Elevation (m)")
     assert loaded.source() == outputs["ELEVATION"] and loaded.renderer().type() == "singlebandpseudocolor"
     (user.folder / "damaged.onnx").write_text("not a model")
+    gdal.Translate(str(user.folder / "image.vrt"), image.source())
     for change, message in [
+        ({"INPUT": str(user.folder / "image.vrt"), "ELEVATION": image.source()}, "is an input"),
         ({"ELEVATION": image.source()}, "is an input"),
         ({"INPUT": loaded}, "is an input"),
         ({"MODEL_FILE": str(user.folder / "damaged.onnx")}, "damaged.onnx"),
