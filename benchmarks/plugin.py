@@ -81,12 +81,12 @@ def inside_qgis() -> None:
     from qgis.PyQt.QtCore import QEventLoop, QTimer
     from qgis.utils import iface, plugins
 
-    from marsdem_plugin.annotation import layers
+    from marsdem_plugin.annotation import layers, measuring
     from marsdem_plugin.child import engine
     from marsdem_plugin.predict import preferences
-    from marsdem_plugin.project import results
+    from marsdem_plugin.project import terrains
 
-    (path, reference) = json.loads(os.environ["MARSDEM_BENCHMARK"])
+    path, reference = json.loads(os.environ["MARSDEM_BENCHMARK"])
     folder = Path.home()
     plugin = plugins["marsdem_plugin"].interface
     project = QgsProject.instance()
@@ -140,8 +140,7 @@ def inside_qgis() -> None:
         lambda: processing.run("native:zonalstatisticsfb", {**both, "INPUT_RASTER": elevation})
     )
 
-    tile = project.addMapLayer(QgsRasterLayer(str(_write_tile(elevation, folder)), "tile"), False)
-    drawn = layers.create(tile)
+    tile = project.addMapLayer(QgsRasterLayer(str(_write_tile(elevation, folder)), "tile"))
     box = tile.extent()
     pixel = tile.rasterUnitsPerPixelX()
     for name, kind, side_px in (
@@ -149,16 +148,17 @@ def inside_qgis() -> None:
         ("unit", "polygon", 2000),
         ("whole_tile_unit", "polygon", TILE_PX - 20),
     ):
+        layer = layers.layer_to_draw_in(kind, tile, None)
+        layer.setCustomProperty(measuring.ELEVATION, tile.id())
         offsets = iter(range(REPEATS))
 
-        def draw(layer: Any = drawn[kind], side: float = side_px * pixel, offsets: Any = offsets) -> None:
-            results.forget_terrains()  # Nothing is left in GDAL's cache from the time before.
+        def draw(layer: Any = layer, side: float = side_px * pixel, offsets: Any = offsets) -> None:
+            terrains.forget_terrains()  # Nothing is left in GDAL's cache from the time before.
             left = box.xMinimum() + (10 + next(offsets)) * pixel
             top = box.yMaximum() - 10 * pixel
             outline = QgsGeometry.fromRect(QgsRectangle(left, top - side, left + side, top))
-            if not QgsVectorLayerUtils.createFeature(layer, outline, {}, layer.createExpressionContext())[
-                "valid_share"
-            ]:
+            feature = QgsVectorLayerUtils.createFeature(layer, outline, {}, layer.createExpressionContext())
+            if not feature["valid_share"]:
                 sys.exit("The drawn feature was not measured.")
 
         times[f"draw_{name}_on_full_tile"] = _seconds(draw)
