@@ -26,6 +26,8 @@ HTTP_OPTIONS = {
 }
 #: GDAL trusts any reply to hold the range that it asked for. These make it show the headers, so that we can check.
 SHOW_HEADERS = {"CPL_CURL_VERBOSE": "YES", "CPL_DEBUG": "CURL_INFO_HEADER_IN,CURL_INFO_HEADER_OUT"}
+#: Older GDAL has no way to hand them over, and would print them, passwords included.
+CAN_SHOW_HEADERS = int(gdal.VersionInfo()) >= 3_060_000
 Result = TypeVar("Result")
 
 
@@ -71,7 +73,9 @@ class Download:
     def _attempt(self, take: Callable[[gdal.Dataset], Result]) -> Result:
         messages: list[str] = []
         options = {key: os.environ.get(key, value) for key, value in HTTP_OPTIONS.items()}
-        with handling_messages(lambda _level, _number, text: messages.append(text)), configured(options | SHOW_HEADERS):
+        if CAN_SHOW_HEADERS:
+            options |= SHOW_HEADERS
+        with handling_messages(lambda _level, _number, text: messages.append(text)), configured(options):
             if self._dataset is None:
                 self._dataset = gdal.OpenEx(f"/vsicurl/{self._url}", gdal.OF_VERBOSE_ERROR, ["GTiff"])
             result = take(self._dataset)
