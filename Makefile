@@ -3,9 +3,14 @@ FETCHED := $(CURDIR)/.tools/bin/micromamba
 CONDA ?= $(firstword $(shell command -v micromamba || command -v mamba || command -v conda || true) $(FETCHED))
 IS_CONDA := $(filter conda,$(notdir $(CONDA)))
 RUN := "$(CONDA)" run $(if $(IS_CONDA),--no-capture-output) -p "$(PREFIX)"
+# The other stacks are built with options that only micromamba has.
+MICROMAMBA ?= $(firstword $(shell command -v micromamba || true) $(FETCHED))
+CRATERSTATS := $(CURDIR)/.tools/craterstats/bin/craterstats
+# Many shells set EMAIL, and it must reach metadata.txt only when it is given to make.
+EMAIL :=
 PLATFORM := $(subst Darwin,osx,$(subst Linux,linux,$(shell uname -s)))-$(subst x86_64,64,$(shell uname -m))
 
-.PHONY: setup demo test lint zip bench accuracy
+.PHONY: setup demo test test-platforms lint zip bench accuracy
 
 setup: .conda/.product
 
@@ -13,10 +18,14 @@ demo: setup
 	$(RUN) python scripts/demo.py
 
 zip: setup
-	$(RUN) python scripts/build_zip.py
+	$(RUN) python scripts/build_zip.py --email="$(EMAIL)" --repository="$(REPOSITORY)" --tracker="$(TRACKER)" \
+		--homepage="$(HOMEPAGE)"
 
-test: .conda/.development
-	$(RUN) python -m pytest $(TESTS)
+test: .conda/.development .tools/craterstats/.installed
+	MARSDEM_CRATERSTATS="$(CRATERSTATS)" $(RUN) python -m pytest $(TESTS)
+
+test-platforms: .conda/.development | $(filter $(FETCHED),$(MICROMAMBA))
+	MARSDEM_TEST_PLATFORMS=1 MICROMAMBA="$(MICROMAMBA)" $(RUN) python -m pytest tests/platforms $(TESTS)
 
 lint: .conda/.development
 	$(RUN) ruff check .
@@ -49,4 +58,10 @@ $(FETCHED):
 .conda/.development: .conda/.product
 	"$(CONDA)" install -q -y -p "$(PREFIX)" --override-channels -c conda-forge "pytorch-cpu>=2.9,<2.15" scipy
 	$(RUN) python -m pip install -q -e ".[dev]"
+	touch $@
+
+# Crater ages are checked against the real Craterstats, which needs numpy 1 and so an environment of its own.
+.tools/craterstats/.installed: .conda/.created
+	$(RUN) python -m venv --clear .tools/craterstats
+	.tools/craterstats/bin/python -m pip install -q craterstats==3.2.1 "numpy==1.26.*" "scipy==1.13.*"
 	touch $@

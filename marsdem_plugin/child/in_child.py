@@ -7,7 +7,7 @@ import re
 from collections import deque
 from collections.abc import Sequence
 
-from marsdem.errors import MarsDEMError, ReferenceUnreachableError
+from marsdem.errors import MarsDEMError
 from marsdem.events import Event, Listener
 
 from ..text import tr
@@ -58,9 +58,8 @@ def run(words: Sequence[str], feedback: Feedback, on_event: Listener) -> None:
 def _reported_error(event: Event) -> MarsDEMError:
     if event.get("extra") in packages.DOWNLOAD_MB:
         return MissingPackages(event["extra"])
-    if event.get("code") == ReferenceUnreachableError.code:
-        return ReferenceUnreachableError(event["message"])
-    return MarsDEMError(event["message"])
+    kinds = {kind.code: kind for kind in MarsDEMError.__subclasses__() if kind.code}
+    return kinds.get(event.get("code", ""), MarsDEMError)(event["message"])
 
 
 def _unreported_error(chatter: Sequence[str], status: int) -> MarsDEMError:

@@ -86,14 +86,11 @@ def _check_import(module: str, fix_if_absent: str) -> Check:
 def _check_proj() -> Check:
     from osgeo import osr
 
-    from marsdem.rasters.gdal_calls import fix_for, handling_messages
-
-    osr.UseExceptions()
     try:
-        with handling_messages():
-            osr.SpatialReference().ImportFromEPSG(WGS_84)
+        osr.UseExceptions()
+        osr.SpatialReference().ImportFromEPSG(WGS_84)
     except RuntimeError as error:
-        return Check("proj", False, f"{cause_of(error)}: {fix_for(error, 'reinstall PROJ')}")
+        return Check("proj", False, f"{cause_of(error)}: set PROJ_DATA to the folder that holds this PROJ's proj.db")
     return Check("proj", True, f"{osr.GetPROJVersionMajor()}.{osr.GetPROJVersionMinor()}, with its database")
 
 

@@ -1,0 +1,59 @@
+"""Runs in a QGIS that has release 0.1.0 and none of its packages: click, install, upgrade, and click again."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import pyplugin_installer
+from qgis.core import QgsProject, QgsSettings
+from qgis.PyQt.QtCore import QEventLoop, QTimer
+from qgis.PyQt.QtWidgets import QMessageBox
+from qgis.utils import iface, plugins
+
+PATIENCE_S = 400
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (result := condition()):
+        assert time.monotonic() < deadline, [item.text() for item in iface.messageBar().items()]
+        loop = QEventLoop()
+        QTimer.singleShot(50, loop.quit)
+        loop.exec()
+    return result
+
+
+def click(action):
+    interface = plugins["marsdem_plugin"].interface
+    interface.actions[action].trigger()
+    wait_for(lambda: not interface.runner.tasks)
+
+
+def offers():
+    return [box for box in iface.mainWindow().findChildren(QMessageBox) if box.isVisible()]
+
+
+def elevations():
+    sources = {layer.source() for layer in QgsProject.instance().mapLayers().values()}
+    return sorted(source for source in sources if source.endswith("_elevation.tif"))
+
+
+def inside_qgis():
+    QgsSettings().setValue("marsdem/output", str(Path.home() / "MarsDEM"))
+    click("sample")  # It brings its own reference, so only packages are downloaded.
+    image = iface.activeLayer()
+    click("predict")
+    (offer,) = offers()
+    (button,) = [button for button in offer.buttons() if button.text().startswith(("Install (", "CPU only"))]
+    button.click()
+    wait_for(lambda: not plugins["marsdem_plugin"].interface.runner.tasks)
+    wait_for(elevations)
+
+    os.environ["MARSDEM_OFFLINE"] = "1"
+    pyplugin_installer.instance().installFromZipFile(os.environ["MARSDEM_UPGRADE"])
+    iface.setActiveLayer(image)
+    click("predict")
+    assert not offers()
+    wait_for(lambda: len(elevations()) == 2)
+    (Path.home() / "elevations.json").write_text(json.dumps(elevations()))
