@@ -4,13 +4,16 @@ import json
 import os
 import re
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from scripts.qgis_session import run_in_qgis
 
-FILES = sorted(Path(__file__).with_name("in_qgis").glob("test_*.py"))
+#: Its tests load the backend's packages into QGIS for good, which others check does not happen.
+LAST_FILE = "test_install.py"
+FILES = sorted(Path(__file__).with_name("in_qgis").glob("test_*.py"), key=lambda path: (path.name == LAST_FILE, path))
 TESTS = {
     name: f"{path}::{name}"
     for path in FILES
@@ -54,7 +57,10 @@ def test_in_qgis(outcomes, name):
     recorded, log = outcomes
     if name not in recorded:
         pytest.fail(f"QGIS ended before this test did:\n{log[-4000:]}", pytrace=False)
-    if failures := [text for outcome, text in recorded[name] if outcome == "failed"]:
+    failures = [text for outcome, text in recorded[name] if outcome == "failed"]
+    if failures and not find_spec("torch") and all("needs its 'export' packages" in text for text in failures):
+        pytest.skip("PyTorch is absent")
+    if failures:
         pytest.fail("\n".join(failures), pytrace=False)
     if all(outcome == "skipped" for outcome, _ in recorded[name]):
         pytest.skip(recorded[name][0][1])
