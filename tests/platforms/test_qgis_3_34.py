@@ -9,6 +9,7 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+from macos import HARDENED
 from platforms import stacks
 from worlds import read
 
@@ -47,11 +48,15 @@ def test_an_upgrade_needs_no_restart_and_keeps_the_installed_packages(qgis_3_34,
     expected = read(marsdem.predict(image, tmp_path / "here", reference=str(reference)).layers["elevation"])
 
     monkeypatch.setattr(os, "environ", qgis_3_34.variables)
-    variables = {"MARSDEM_UPGRADE": str(upgrade), "MARSDEM_OFFLINE": "0"}
+    hardening = tmp_path / "hardening"
+    hardening.mkdir()
+    (hardening / "sitecustomize.py").write_text(HARDENED)
+    variables = {"MARSDEM_UPGRADE": str(upgrade), "MARSDEM_HARDENING": str(hardening), "MARSDEM_OFFLINE": "0"}
     home = tmp_path / "home"
     status, log = run_in_qgis(Path(__file__).with_name("upgrade.py"), home, variables, 600, release)
     assert status == 0, log[-4000:]
-    old, new = (Path(path) for path in json.loads((home / "elevations.json").read_text()))
+    old, *new = (Path(path) for path in json.loads((home / "elevations.json").read_text()))
     assert read_provenance(old).version == "0.1.0"
-    assert read_provenance(new).version == marsdem.__version__
-    np.testing.assert_allclose(read(new), expected, rtol=0, atol=0.05)
+    for path in new:
+        assert read_provenance(path).version == marsdem.__version__
+        np.testing.assert_allclose(read(path), expected, rtol=0, atol=0.05)

@@ -1,7 +1,11 @@
-"""Runs in a QGIS that has release 0.1.0 and none of its packages: click, install, upgrade, and click again."""
+"""Runs in a QGIS that has release 0.1.0 and none of its packages: click, install, upgrade, and click again.
+
+A last click, with children hardened as on macOS, must load the installed packages into QGIS itself.
+"""
 
 import json
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -56,4 +60,12 @@ def inside_qgis():
     click("predict")
     assert not offers()
     wait_for(lambda: len(elevations()) == 2)
+    assert "onnxruntime" not in sys.modules
+
+    os.environ["PYTHONPATH"] += os.pathsep + os.environ["MARSDEM_HARDENING"]
+    sys.modules["marsdem_plugin.child.engine"]._child_refusal = None
+    iface.setActiveLayer(image)
+    click("predict")
+    wait_for(lambda: len(elevations()) == 3)
+    assert Path(sys.modules["onnxruntime"].__file__).is_relative_to(Path.home())
     (Path.home() / "elevations.json").write_text(json.dumps(elevations()))

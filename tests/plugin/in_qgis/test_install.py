@@ -11,6 +11,7 @@ from pathlib import Path
 import filelock
 import numpy as np
 import pytest
+from macos import HARDENED, REFUSAL
 from osgeo import gdal
 from qgis.core import (
     Qgis,
@@ -23,18 +24,6 @@ from qgis.PyQt.QtWidgets import QMessageBox, QPlainTextEdit
 from wheels import write_wheel
 
 RELEASE = Path(__file__).parents[2] / "releases/0.1.0"
-#: What macOS says when a child of the notarized QGIS loads a wheel.
-REFUSAL = "code signature not valid for use in process: mapping process and mapped file have different Team IDs"
-HARDENED = f"""
-import sys
-
-class Hardened:
-    def find_spec(self, name, path=None, target=None):
-        if name in ("onnxruntime", "cv2", "torch"):
-            raise ImportError("dlopen({{}}.so): {REFUSAL}".format(name))
-
-sys.meta_path.insert(0, Hardened())
-"""
 #: The system's copy of one package is hidden, and one in the plugin's folder is not.
 NO_FILELOCK = """
 import sys
