@@ -17,6 +17,7 @@ from wheels import write_wheel
 from worlds import read, write_planet
 
 import marsdem
+from marsdem.cli import COMMANDS
 from marsdem.sample import write_sample
 
 STACKS = {
@@ -139,6 +140,12 @@ def test_the_other_packages_suit_an_old_numpy(plugin, sample, tmp_path):
     done = plugin.events("compare", elevation, tmp_path / "truth.tif", "-o", tmp_path / "compared")[-1]
     assert done["scores"]["bias_m"] == pytest.approx(3, abs=0.01)
     assert "RMSE" in Path(done["report"]).read_text()
+
+
+@pytest.mark.parametrize("plugin", ["oldest"], indirect=True, scope="module")
+def test_every_command_loads_on_python_3_9(plugin):
+    for command in COMMANDS:
+        assert plugin.do("marsdem", command, "--help").startswith("usage:")
 
 
 @pytest.fixture

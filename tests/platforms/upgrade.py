@@ -1,19 +1,20 @@
-"""Runs in a QGIS that has release 0.1.0 and none of its packages: click, install, upgrade, and click again.
+"""Runs in a QGIS that has release 0.1.0: click, install any missing packages, upgrade, and click again.
 
-A last click, with children hardened as on macOS, must load the installed packages into QGIS itself.
+A last click, with children hardened as on macOS, must load those packages into QGIS itself.
 """
 
 import json
 import os
 import sys
 import time
+from importlib.util import find_spec
 from pathlib import Path
 
 import pyplugin_installer
-from qgis.core import QgsProject, QgsSettings
+from qgis.core import Qgis, QgsProject, QgsSettings
 from qgis.PyQt.QtCore import QEventLoop, QTimer
 from qgis.PyQt.QtWidgets import QMessageBox
-from qgis.utils import iface, plugins
+from qgis.utils import iface, plugins, startPlugin
 
 PATIENCE_S = 400
 
@@ -43,19 +44,27 @@ def elevations():
     return sorted(source for source in sources if source.endswith("_elevation.tif"))
 
 
-def inside_qgis():
-    QgsSettings().setValue("marsdem/output", str(Path.home() / "MarsDEM"))
-    click("sample")  # It brings its own reference, so only packages are downloaded.
-    image = iface.activeLayer()
-    click("predict")
+def accept_the_offer():
     (offer,) = offers()
     (button,) = [button for button in offer.buttons() if button.text().startswith(("Install (", "CPU only"))]
     button.click()
     wait_for(lambda: not plugins["marsdem_plugin"].interface.runner.tasks)
+
+
+def inside_qgis():
+    lacks_packages = find_spec("onnxruntime") is None
+    QgsSettings().setValue("marsdem/output", str(Path.home() / "MarsDEM"))
+    click("sample")  # It brings its own reference, so only packages are downloaded.
+    image = iface.activeLayer()
+    click("predict")
+    if lacks_packages:
+        accept_the_offer()
     wait_for(elevations)
 
     os.environ["MARSDEM_OFFLINE"] = "1"
     pyplugin_installer.instance().installFromZipFile(os.environ["MARSDEM_UPGRADE"])
+    if Qgis.version().startswith("3.34.3-"):
+        startPlugin("marsdem_plugin")  # This release leaves any plugin off after an upgrade, until its box is ticked.
     iface.setActiveLayer(image)
     click("predict")
     assert not offers()
@@ -67,5 +76,5 @@ def inside_qgis():
     iface.setActiveLayer(image)
     click("predict")
     wait_for(lambda: len(elevations()) == 3)
-    assert Path(sys.modules["onnxruntime"].__file__).is_relative_to(Path.home())
+    assert Path(sys.modules["onnxruntime"].__file__).is_relative_to(Path.home()) == lacks_packages
     (Path.home() / "elevations.json").write_text(json.dumps(elevations()))

@@ -1,4 +1,4 @@
-"""The oldest QGIS that the plugin declares: the plugin's own tests, and an upgrade from release 0.1.0."""
+"""The plugin's own tests on the oldest QGIS that it declares, and an upgrade from release 0.1.0."""
 
 import io
 import json
@@ -9,6 +9,7 @@ import tarfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 from macos import HARDENED
 from platforms import stacks
 from worlds import read
@@ -22,7 +23,7 @@ from scripts.qgis_session import run_in_qgis
 RELEASE_COMMIT = "c5b3345"
 
 
-def test_the_plugin_s_tests(qgis_3_34, tmp_path):
+def test_the_plugin_s_tests_on_qgis_3_34(qgis_3_34, tmp_path):
     path = [ROOT / "backend", ROOT / "training", stacks.packages_for(qgis_3_34), qgis_3_34.variables["PYTHONPATH"]]
     variables = {**qgis_3_34.variables, "PYTHONPATH": os.pathsep.join(map(str, path))}
     words = ["-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}", "tests/plugin/test_in_qgis.py"]
@@ -41,13 +42,15 @@ def build_release(folder):
     return folder / "dist/marsdem-0.1.0.zip"
 
 
-def test_an_upgrade_needs_no_restart_and_keeps_the_installed_packages(qgis_3_34, tmp_path, monkeypatch):
+@pytest.mark.parametrize("qgis", ["3.34", "development"])
+def test_an_upgrade_needs_no_restart_and_keeps_the_installed_packages(qgis, request, tmp_path, monkeypatch):
     release = build_release(tmp_path / "release")
     upgrade = build(tmp_path)
     image, reference = write_sample(tmp_path / "sample")
     expected = read(marsdem.predict(image, tmp_path / "here", reference=str(reference)).layers["elevation"])
 
-    monkeypatch.setattr(os, "environ", qgis_3_34.variables)
+    if qgis == "3.34":  # It has none of the packages, so 0.1.0 must first install them.
+        monkeypatch.setattr(os, "environ", request.getfixturevalue("qgis_3_34").variables)
     hardening = tmp_path / "hardening"
     hardening.mkdir()
     (hardening / "sitecustomize.py").write_text(HARDENED)
