@@ -17,6 +17,9 @@ from marsdem.scene.image import Image
 
 #: Distortion below this is left in the model's input. Slopes and heights still use the true local scale.
 TOLERANCE = 0.04
+#: An image within this factor of the model's own scale is always brought to it, so that the same ground at 5, 6 and 8 m
+#: gives the same relief. A network's sense of depth changes with the size of a landform in pixels.
+NEAR_SCALE = 1.5
 #: The most that a pixel of this grid may be longer one way than another.
 MAX_DISTORTION = 1.5
 #: The stretch and the slide are computed at this many rows, and interpolated between.
@@ -33,7 +36,7 @@ class ModelGrid:
     Args:
         image: The image.
         pixel_size_m: The ground scale that the model works at.
-        pixel_range_m: The scales at which it takes an image as it is; by default only its own.
+        pixel_range_m: The far finer or coarser scales at which it takes an image as it is.
 
     Attributes:
         pixel_size_m: The ground size of this grid's pixels.
@@ -43,8 +46,7 @@ class ModelGrid:
     def __init__(self, image: Image, pixel_size_m: float, pixel_range_m: tuple[float, float] | None) -> None:
         self.image = image
         across_m, down_m = image.spacing_m
-        finest_m, coarsest_m = pixel_range_m or (pixel_size_m * (1 - TOLERANCE), pixel_size_m * (1 + TOLERANCE))
-        self.pixel_size_m = float(down_m if finest_m <= down_m <= coarsest_m else pixel_size_m)
+        self.pixel_size_m = _working_scale_m(down_m, pixel_size_m, pixel_range_m)
         self._row_scale = down_m / self.pixel_size_m
         self._knot_spacing = image.box.height / (KNOTS - 1)
         middle = image.box.centre[0]
@@ -137,3 +139,12 @@ class ModelGrid:
         knot = np.clip(row // self._knot_spacing, 0, KNOTS - 2).astype(int)
         share = row / self._knot_spacing - knot
         return at_knots[knot] + share * np.diff(at_knots)[knot]
+
+
+def _working_scale_m(image_m: float, model_m: float, range_m: tuple[float, float] | None) -> float:
+    """The image's own scale where it needs no resampling, and otherwise the model's."""
+    ratio = image_m / model_m
+    is_alike = abs(ratio - 1) <= TOLERANCE
+    is_near = 1 / NEAR_SCALE <= ratio <= NEAR_SCALE
+    is_in_range = range_m is not None and range_m[0] <= image_m <= range_m[1]
+    return float(image_m if is_alike or (is_in_range and not is_near) else model_m)
