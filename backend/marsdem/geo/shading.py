@@ -53,15 +53,12 @@ def match_shading(
     nothing = ShadingMatch(np.zeros((2 * reach + 1, 2 * reach + 1), np.float32), 0)
     if min(brightness.shape) < 2:
         return nothing
-    sigma = max(CELL_SIGMA * dem_cell, 1)
-    down, across = np.gradient(heights.astype(float))
+    sigma = _blur_of(dem_cell)
     is_seen = np.isfinite(brightness)
-    is_known = np.isfinite(across + down)
     shading = _band(brightness, is_seen, sigma, sigma)
     best = None
-    for azimuth in np.radians(azimuths_deg):
-        # Ground that falls toward the sun is bright. The DEM is already as smooth as the image has been made.
-        slopes = _band(down * np.cos(azimuth) - across * np.sin(azimuth), is_known, 0, sigma)
+    for azimuth_deg in azimuths_deg:
+        slopes, is_known = _slopes_band(heights, azimuth_deg, sigma)
         if shading is not None and slopes is not None:
             correlation = _correlate(shading, is_seen, slopes, is_known, reach)
             best = correlation if best is None else np.maximum(best, correlation)
@@ -70,11 +67,39 @@ def match_shading(
     return ShadingMatch(best, float((is_seen & is_known).sum() / (SAMPLE_AREA * sigma**2)))
 
 
+def local_agreement(
+    brightness: np.ndarray, heights: np.ndarray, azimuth_deg: float, dem_cell: float, over_sigma: float
+) -> np.ndarray:
+    """The correlation of ``match_shading`` with no offset, around each cell; 0 where there is nothing to judge by."""
+    sigma = _blur_of(dem_cell)
+    is_seen = np.isfinite(brightness)
+    shading = _band(brightness, is_seen, sigma, sigma)
+    slopes, _ = _slopes_band(heights, azimuth_deg, sigma)
+    if shading is None or slopes is None:
+        return np.zeros(brightness.shape, np.float32)
+    pairs = shading * slopes, shading * shading, slopes * slopes * is_seen
+    covariance, shading_power, slope_power = (cv2.GaussianBlur(pair, (0, 0), over_sigma) for pair in pairs)
+    return covariance / np.sqrt(shading_power * slope_power + np.float32(1e-6))
+
+
 def masked_blur(values: np.ndarray, valid: np.ndarray, sigma: float) -> np.ndarray:
     """A Gaussian mean of the valid values alone, which carries on across holes."""
     weights = valid.astype(np.float32)
     weighted = np.where(valid, values, 0).astype(np.float32)
     return cv2.GaussianBlur(weighted, (0, 0), sigma) / (cv2.GaussianBlur(weights, (0, 0), sigma) + np.float32(1e-6))
+
+
+def _blur_of(dem_cell: float) -> float:
+    return max(CELL_SIGMA * dem_cell, 1)
+
+
+def _slopes_band(heights: np.ndarray, azimuth_deg: float, sigma: float) -> tuple[np.ndarray | None, np.ndarray]:
+    """The fall toward the sun, which is what makes ground bright, and where it is known."""
+    down, across = np.gradient(heights.astype(float))
+    is_known = np.isfinite(across + down)
+    azimuth = np.radians(azimuth_deg)
+    # The DEM is already as smooth as the image has to be made.
+    return _band(down * np.cos(azimuth) - across * np.sin(azimuth), is_known, 0, sigma), is_known
 
 
 def _band(values: np.ndarray, valid: np.ndarray, first_sigma: float, sigma: float) -> np.ndarray | None:

@@ -73,7 +73,8 @@ class LayerFile:
         band = dataset.GetRasterBand(1)
         band.SetNoDataValue(np.nan)
         band.SetUnitType(layer_type.unit)
-        band.SetDescription(_description(provenance))
+        is_reworded = provenance.is_relative and layer_type.relative_description
+        band.SetDescription(layer_type.relative_description if is_reworded else layer_type.description)
         if layer_type.has_overviews and max(shape) > TILE_PX:
             with configured(OVERVIEW_OPTIONS):
                 dataset.BuildOverviews("NONE", _overview_levels(max(shape)))
@@ -156,15 +157,6 @@ def move_layer(source: Path, final: Path) -> None:
             if old.exists():
                 shutil.move(old, new)
         publish_sidecars(draft, final)
-
-
-def _description(provenance: Provenance) -> str:
-    description = LAYERS[provenance.layer].description
-    if not provenance.is_relative:
-        return description
-    return {"elevation": "Relative elevation", "difference": f"{description}, mean removed"}.get(
-        provenance.layer, description
-    )
 
 
 def _overview_levels(longest_px: int) -> list[int]:

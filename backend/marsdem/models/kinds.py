@@ -83,10 +83,14 @@ class Joining:
 
 @dataclass(frozen=True)
 class MapKind:
-    """A model that returns maps. The forest, which returns a few numbers a patch, has no such kind."""
+    """A model that returns maps. The forest, which returns a few numbers a patch, has no such kind.
+
+    ``has_learned_error`` tells whether ``error_model`` applies to it.
+    """
 
     windowing: Windowing
     joining: Joining
+    has_learned_error: bool
 
 
 def map_kind(spec: ModelSpec) -> MapKind | None:
@@ -112,7 +116,8 @@ def map_kind(spec: ModelSpec) -> MapKind | None:
             probe_px=spec.tile_px,
             tolerates_rounding=True,
         )
-    return MapKind(windowing, joining)
+    has_learned_error = windowing.uses_sun and joining.is_above_reference and "confidence" in spec.outputs
+    return MapKind(windowing, joining, has_learned_error)
 
 
 def _patch_inputs(view: View) -> tuple[Arrays, Octant]:

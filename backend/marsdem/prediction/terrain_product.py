@@ -1,4 +1,4 @@
-"""Elevation, slope, roughness and confidence, block by block."""
+"""Elevation, slope, roughness, confidence and uncertainty, block by block."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ RELATIVE_NOTE = "Heights are relative: with no reference, the level and the long
 class TerrainProduct:
     """The ``Product`` of a model that returns maps. ``neighbours`` are images that it must meet without a step."""
 
-    names: tuple[str, ...] = ("elevation", "slope", "roughness", "confidence")
+    names: tuple[str, ...] = ("elevation", "slope", "roughness", "confidence", "uncertainty")
     pixel_scale = (1.0, 1.0)
 
     def __init__(self, image: Image, model: Model, kind: MapKind, options: Options, neighbours: Sequence[str]) -> None:
@@ -72,7 +72,7 @@ class TerrainProduct:
         if is_missing.all():
             return {}
         around = block.grown(*self._halo_px)
-        maps = self._surface.maps(around, ("elevation", "confidence", *self._heads))
+        maps = self._surface.maps(around, ("elevation", "confidence", "uncertainty", *self._heads))
         np.clip(maps["confidence"], 0, 1, out=maps["confidence"])
         for name in self._heads:
             np.maximum(maps[name], 0, out=maps[name])
@@ -123,6 +123,7 @@ class TerrainProduct:
             datum=anchor.datum if anchor else "none",
             baseline_m=2 * spec.pixel_size_m if self._heads else self._derivatives.baseline_m,
             slope_source="the model's own heads" if self._heads else "derived from the elevation",
+            uncertainty_source=surface.uncertainty_source,
             confidence_source="the model and the image" if "confidence" in spec.outputs else "the image alone",
         )
 

@@ -71,6 +71,7 @@ class Provenance:
     baseline_m: float | None = _number("BASELINE_M", ".4g")
     slope_source: str = _text("SLOPE_SOURCE")
     confidence_source: str = _text("CONFIDENCE_SOURCE")
+    uncertainty_source: str = _text("UNCERTAINTY_SOURCE")
     metres_per_unit: float | None = _number("METRES_PER_UNIT", "")
     pixel_size_source: str = _text("PIXEL_SIZE_SOURCE")
     truth: str = _text("TRUTH")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 
 from marsdem.errors import MarsDEMError
@@ -53,6 +54,8 @@ class Anchor:
             raise MarsDEMError(f"The reference {dem.file_name} is the image itself: choose a DEM.")
         if isinstance(dem, Dem) and dem.provenance and dem.provenance.is_relative:
             raise MarsDEMError(f"The reference {dem.file_name} has only relative heights: choose an anchored DEM.")
+        is_void = (~self.patch.known_cells).view(np.uint8)
+        self._gaps_cells = cv2.distanceTransform(is_void, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) if is_void.any() else None
         self.name: str = dem.name
         self.datum = remote.DATUM if self.is_global else f"that of {dem.file_name}"
 
@@ -80,6 +83,14 @@ class Anchor:
     def known_heights_m(self, cells: Box) -> np.ndarray:
         """The reference on a box of cells, NaN where it rests on no data."""
         return self.patch.known_heights_m(self.positions(cells))
+
+    def gap_m(self, cells: Box) -> np.ndarray:
+        """How far each of a box of cells lies from the reference's nearest data."""
+        if self._gaps_cells is None:
+            return np.zeros(cells.shape, np.float32)
+        columns, rows = (self.positions(cells) - 0.5).astype(np.float32)
+        gaps_cells = cv2.remap(self._gaps_cells, columns, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        return gaps_cells * self.patch.cell_m
 
     def heights_m(self, box: Box, stride: int) -> np.ndarray:
         """The reference on a box of pixels that are each ``stride`` of the grid's."""

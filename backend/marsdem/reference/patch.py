@@ -42,6 +42,7 @@ class ReferencePatch:
     Attributes:
         dem: The whole reference.
         cell_m: The longer side of its cells here.
+        known_cells: Which of this patch's cells hold data.
     """
 
     def __init__(self, name: str, lon: np.ndarray, lat: np.ndarray, download: bool = True) -> None:
@@ -50,8 +51,8 @@ class ReferencePatch:
             heights_m = self._load(name, lon, lat)
         except FileChangedError:
             heights_m = self._load(name, lon, lat)
-        self._is_known = np.isfinite(heights_m)
-        if not self._is_known.any():
+        self.known_cells = np.isfinite(heights_m)
+        if not self.known_cells.any():
             raise self.no_heights_error()
         self._spline = Spline(_fill_voids(heights_m))
 
@@ -66,10 +67,10 @@ class ReferencePatch:
 
     def is_known(self, cells: np.ndarray) -> np.ndarray:
         """Where the surface rests on data."""
-        height, width = self._is_known.shape
+        height, width = self.known_cells.shape
         columns = np.clip(cells[0], 0, width - 1).astype(int)
         rows = np.clip(cells[1], 0, height - 1).astype(int)
-        return self._is_known[rows, columns]
+        return self.known_cells[rows, columns]
 
     def known_heights_m(self, cells: np.ndarray) -> np.ndarray:
         """The surface at ``cells``, NaN where it rests on no data."""

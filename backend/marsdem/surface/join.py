@@ -15,6 +15,7 @@ import numpy as np
 
 from marsdem.geo import poisson
 from marsdem.geo.box import Box
+from marsdem.geo.cells import CELL_PX
 from marsdem.geo.resample import resample, support
 from marsdem.models.kinds import MapKind
 from marsdem.models.runtime.model import Model
@@ -28,7 +29,8 @@ from marsdem.surface.lattice import Axis, Key, Lattice
 from marsdem.surface.quality import agreement_quality
 from marsdem.surface.registration import Registration, evidence_box
 from marsdem.surface.tile_sum import TileMaps, TileSum
-from marsdem.surface.windows import RESIDUAL, WindowPredictor
+from marsdem.surface.uncertainty import LEAST_SIGMA_M, blank_sigma_m, learned_source, stated_error
+from marsdem.surface.windows import RESIDUAL, UNCERTAINTY, WindowPredictor
 
 #: Real MOLA resolves wavelengths from about five cells; a blur of this many cells passes half at that length.
 CROSSOVER_SIGMA_CELLS = 0.95
@@ -93,6 +95,8 @@ class Surface:
         if self.anchor:
             self._registration = Registration(self._grid, self.anchor, self._lighting.fixed_sun)
             self.anchor = self.anchor.moved_by(self._registration.offsets_px)
+        self._stated_error = None if kind.has_learned_error else stated_error(model.spec)
+        self.uncertainty_source = self._stated_error.source if self._stated_error else learned_source(self.anchor)
         is_calibrated = options.calibrated or image.is_calibrated
         self._predictor = WindowPredictor(self._grid, model, kind, self.anchor, self._lighting, is_calibrated)
 
@@ -140,9 +144,22 @@ class Surface:
         source = support(u, v)
         maps = {}
         for name in names:
+            if name == UNCERTAINTY:
+                maps[name] = self._uncertainty(box)
+                continue
             values = self._elevation(source) if name == "elevation" else self._windows.read(name, source, self._stride)
             maps[name] = resample(values, source, u, v)
         return maps
+
+    def _uncertainty(self, box: Box) -> np.ndarray:
+        """On a box of the image."""
+        if self._stated_error:
+            return np.full(box.shape, self._stated_error.sigma_m, np.float32)
+        u, v = (axis / CELL_PX for axis in self._grid.positions(box))
+        cells = support(u, v)
+        sigma_m = self._windows.read(UNCERTAINTY, cells, CELL_PX) + np.float32(blank_sigma_m(self.anchor))
+        # As a logarithm it cannot be interpolated to below zero.
+        return np.exp(resample(np.log(np.maximum(sigma_m, LEAST_SIGMA_M)), cells, u, v))
 
     def _elevation(self, box: Box) -> np.ndarray:
         """On a box of the model's output pixels."""
@@ -185,7 +202,9 @@ class Surface:
         # The slope that fading adds is the height times the weight's slope.
         across = (heights[:, 1:] + heights[:, :-1]) * np.diff(cell_weights, axis=1)
         down = (heights[1:] + heights[:-1]) * np.diff(cell_weights, axis=0)
-        weighted = {name: values * weights for name, values in maps.items()}
+        weighted = {name: values * weights for name, values in maps.items() if name != UNCERTAINTY}
+        if UNCERTAINTY in maps:  # It counts from a blank window's, since such a window adds nothing to the sum.
+            weighted[UNCERTAINTY] = (maps[UNCERTAINTY] - np.float32(blank_sigma_m(self.anchor))) * cell_weights
         return {**weighted, "ramps": poisson.divergence(across, down) / 2}
 
     def _compute_solves(self, keys: Sequence[Key]) -> list[TileMaps]:

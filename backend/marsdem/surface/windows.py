@@ -22,9 +22,12 @@ from marsdem.sun.lighting import Light, Lighting
 from marsdem.sun.position import Sun, grid_azimuth_deg
 from marsdem.surface import quality
 from marsdem.surface.tile_sum import TileMaps
+from marsdem.surface.uncertainty import window_sigma_m
 
 #: The map of heights above the reference, or of plain heights where there is none.
 RESIDUAL = "residual"
+#: One sigma in metres. It alone is on cells, as it is smooth.
+UNCERTAINTY = "uncertainty"
 #: A smooth fill or a far coarser reference would tell the model that the ground is smooth, so it is shown neither.
 LEAST_KNOWN_SHARE = 0.3
 COARSEST_SHOWN_CELL_PX = 300
@@ -72,12 +75,17 @@ class WindowPredictor:
     def run(self, boxes: Sequence[Box]) -> list[TileMaps]:
         """For each box that shows something: ``RESIDUAL`` (m), ``confidence``, and any of the model's other maps."""
         windows = [self.window(box) for box in boxes]
-        passes = [(window, light.sun) for window in windows if window.scores.any() for light in window.lights]
-        prepared = [self._kind.windowing.inputs(self._view(window, sun)) for window, sun in passes]
+        passes = [
+            (window, self._view(window, light.sun))
+            for window in windows
+            if window.scores.any()
+            for light in window.lights
+        ]
+        prepared = [self._kind.windowing.inputs(view) for _, view in passes]
         outputs = self._model.run([inputs for inputs, _ in prepared])
         results: dict[Box, list[Arrays]] = {}
-        for (window, sun), (_, octant), output in zip(passes, prepared, outputs):
-            results.setdefault(window.box, []).append(self._maps(window, sun, octant, output))
+        for (window, view), (_, octant), output in zip(passes, prepared, outputs):
+            results.setdefault(window.box, []).append(self._maps(window, view, octant, output))
         return [_merge(window, results[window.box]) if window.box in results else None for window in windows]
 
     def window(self, box: Box) -> Window:
@@ -120,7 +128,7 @@ class WindowPredictor:
             reference=window.reference,
         )
 
-    def _maps(self, window: Window, sun: Sun, octant: Octant, outputs: Arrays) -> Arrays:
+    def _maps(self, window: Window, view: View, octant: Octant, outputs: Arrays) -> Arrays:
         spec = self._model.spec
         joining = self._kind.joining
         box = window.box.coarser(spec.stride)
@@ -133,7 +141,10 @@ class WindowPredictor:
             heights_m = _levelled(heights_m - self._anchor.heights_m(box, spec.stride))
         maps = {name: octant.turn_back(values[0]) for name, values in outputs.items()}
         confidence = maps.get("confidence", np.ones(box.shape, np.float32))
-        return {**maps, RESIDUAL: heights_m, "confidence": confidence * quality.sun_quality(sun.incidence_deg)}
+        if self._kind.has_learned_error:
+            pixel_m = _pixel_m(window.to_ground)
+            maps[UNCERTAINTY] = window_sigma_m(window.box, view, heights_m, confidence, pixel_m, self._anchor)
+        return {**maps, RESIDUAL: heights_m, "confidence": confidence * quality.sun_quality(view.incidence_deg)}
 
 
 def _pixel_m(to_ground: np.ndarray) -> float:
@@ -157,9 +168,12 @@ def _merge(window: Window, results: list[Arrays]) -> Arrays:
     shares = [light.share for light in window.lights if light.share is not None]
     if shares:
         trust *= quality.seam_quality(shares)
-        weights = [cv2.resize(share, size) for share in shares]
-        maps = {name: np.sum([weight * each[name] for weight, each in zip(weights, results)], 0) for name in maps}
+        maps = {name: _blend([result[name] for result in results], shares) for name in maps}
     if window.is_known is not None and not window.is_known.all():
         trust *= quality.reference_quality(window.is_known)
     maps["confidence"] *= cv2.resize(trust, size)
     return maps
+
+
+def _blend(maps: list[np.ndarray], shares: list[np.ndarray]) -> np.ndarray:
+    return np.sum([values * cv2.resize(share, values.shape[::-1]) for values, share in zip(maps, shares)], 0)

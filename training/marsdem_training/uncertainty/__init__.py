@@ -1,0 +1,1 @@
+"""Learning the error of a sun-aware model's heights from simulated scenes."""
