@@ -15,24 +15,30 @@ from pathlib import Path
 from typing import Any
 
 import marsdem
+from benchmarks.coverage import Case, coverage_rows
 from benchmarks.real_scores import crater_scores, error_by_confidence, read_whole, stereo_scores
 from marsdem.options import BUNDLED_MODEL
+from marsdem.rasters.companions import layer_path
 
 #: What can be scored of heights that have no level.
 RELATIVE_SCORES = ("shape_r", "relative_rmse_m", "flat_rmse_m")
+REFERENCES = ("reference", "reference_tracks")
 Rows = Iterator[tuple[str, dict[str, Any]]]
 
 
 def scores(model: str, folder: Path, data: Path) -> Rows:
-    """Each stereo site with each of its references and with none, then the craters pooled.
+    """Each stereo site with each of its references and with none, then the error bars, then the craters pooled.
 
     Args:
         model: A name or a file.
         folder: Receives the layers.
         data: Holds ``mars/stereo``, ``mars/craters`` or both.
     """
+    cases = []
     for description in sorted(data.glob("mars/stereo/*/site.json")):
         yield from _site_scores(model, description.parent, folder / description.parent.name)
+        cases += _coverage_cases(description.parent, folder / description.parent.name)
+    yield from coverage_rows(cases)
     elevations_m = {}
     for image in sorted(data.glob("mars/craters/*.png")):
         layers = marsdem.predict(image, folder / "craters", model=model, overwrite=True).layers
@@ -44,7 +50,7 @@ def scores(model: str, folder: Path, data: Path) -> Rows:
 def _site_scores(model: str, site: Path, folder: Path) -> Rows:
     facts = json.loads((site / "site.json").read_bytes())
     options = {"model": model, "sun_azimuth": facts["sun_azimuth"], "incidence": facts["incidence"], "overwrite": True}
-    for name in "reference", "reference_tracks":
+    for name in REFERENCES:
         reference = site / f"{name}.tif"
         layers = marsdem.predict(site / "image.tif", folder / name, reference=reference, **options).layers
         elevation_m = read_whole(layers["elevation"])
@@ -55,6 +61,19 @@ def _site_scores(model: str, site: Path, folder: Path) -> Rows:
     layers = marsdem.predict(site / "image.tif", folder / "none", reference="none", **options).layers
     row = stereo_scores(site, read_whole(layers["elevation"]), site / "reference.tif")
     yield f"{site.name} none", {name: row[name] for name in RELATIVE_SCORES if name in row}
+
+
+def _coverage_cases(site: Path, folder: Path) -> list[Case]:
+    """From the layers that ``_site_scores`` left. A site must state its stereo's own error."""
+    facts = json.loads((site / "site.json").read_bytes())
+    if "stereo_sigma_m" not in facts:
+        return []
+    cases = []
+    for name in REFERENCES:
+        error_m = read_whole(layer_path(folder / name, "image", "elevation")) - read_whole(site / "truth.tif")
+        sigma_m = read_whole(layer_path(folder / name, "image", "uncertainty"))
+        cases.append(Case(site.name, name, error_m, sigma_m, facts["stereo_sigma_m"]))
+    return cases
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ from ..project import results, roles, styles
 from ..text import tr, unreachable, without_flags
 from .base import Algorithm, Values
 
-MAPS = ("elevation", "slope", "roughness", "confidence")
+MAPS = ("elevation", "slope", "roughness", "confidence", "uncertainty")
 PATCHES = ("patch_relief", "patch_slope_direction")
 #: The options that become a parameter just as they are declared.
 PLAIN_OPTIONS = [name for name in DECLARATIONS if name not in ("model", "reference", "bounds", "overwrite")]

@@ -297,6 +297,7 @@ def test_an_oversized_model_is_refused_unread(name, tmp_path):
 
 def test_a_constant_image_is_flat_with_no_confidence(tmp_path):
     result = layers(placed(tmp_path / "a.tif", np.full((70, 90), 80, np.uint8)), tmp_path)
+    assert result.pop("uncertainty").min() > 5
     assert not any(values.any() for values in result.values())
 
 

@@ -61,7 +61,7 @@ def check_whole(folder, case):
 @pytest.fixture(scope="module")
 def other(case):
     """Another model, and its answer, which differs in every layer."""
-    model = convolution(case[0].with_name("other.onnx"), [-35 * CENTRE], ModelSpec("other", tile_px=256))
+    model = convolution(case[0].with_name("other.onnx"), [-35 * CENTRE], ModelSpec("multitask-5block", tile_px=256))
     layers = marsdem.predict(case[0], case[0].parent / "other", model=model, reference="none").layers
     answer = {path.name: read(path) for path in layers.values()}
     assert not any(np.array_equal(values, case[2][name]) for name, values in answer.items())
@@ -98,7 +98,7 @@ DYING = (
 )
 
 
-@pytest.mark.parametrize("move", [1, 4, 6])
+@pytest.mark.parametrize("move", [1, 5, 7])
 def test_a_kill_while_the_layers_get_their_names_leaves_no_mix(move, case, other, tmp_path):
     folder = shutil.copytree(case[0].parent / "right", tmp_path / "out")
     with start(other, folder, DYING.format(move)) as child:

@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks import accuracy
 from benchmarks.real_scores import crater_scores
+from marsdem.surface.uncertainty import REAL_WIDENING
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +27,14 @@ def test_real_sites(found):
     for site in "mcted_00003", "hirise_gale":
         for reference in "reference", "reference_tracks":
             assert found[f"{site} {reference}"]["rmse_m"] < found[f"{site} {reference}"]["reference_rmse_m"]
+
+
+def test_the_error_bars_hold_at_each_site_when_calibrated_without_it(found):
+    rows = [row for name, row in found.items() if name.endswith(" uncertainty")]
+    coverage = [row["within_2_sigma"] for row in rows]
+    assert len(rows) == 8 and np.mean(coverage) >= 0.9 and min(coverage) >= 0.8
+    assert np.mean([row["sigma_over_rmse"] for row in rows]) < 1.5
+    assert found["uncertainty"]["widening"] == pytest.approx(REAL_WIDENING, abs=0.051)
 
 
 def test_the_scores_agree_with_the_data_s_own_scorer(found, shared, folder):

@@ -24,7 +24,7 @@ from marsdem.surface.lattice import Axis
 
 SIZE_PX = 1408
 SEAM_LIMIT = 0.01
-LAYERS = ("elevation", "slope", "roughness", "confidence")
+LAYERS = ("elevation", "slope", "roughness", "confidence", "uncertainty")
 
 
 @pytest.fixture(scope="module")
@@ -187,7 +187,7 @@ def test_slope_and_roughness_follow_their_definitions(baseline_m, tmp_path):
 def test_files_are_tiled_and_describe_themselves(scene, tmp_path):
     prediction = marsdem.predict(scene[0], tmp_path, reference=scene[1], **SUN)
     assert sorted(path.name for path in tmp_path.iterdir()) == sorted(f"image_{name}.tif" for name in LAYERS)
-    for name, unit in zip(LAYERS, ("m", "degree", "m", "")):
+    for name, unit in zip(LAYERS, ("m", "degree", "m", "", "m")):
         dataset = gdal.Open(str(prediction.layers[name]))
         band, values = dataset.GetRasterBand(1), dataset.ReadAsArray().astype(float)
         assert (band.DataType, band.GetUnitType(), band.GetBlockSize()) == (gdal.GDT_Float32, unit, [256, 256])

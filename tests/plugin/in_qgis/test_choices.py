@@ -95,7 +95,7 @@ def test_cancelling_just_after_the_layers_appear_deletes_nothing(user, scene, mo
     user.plugin.actions["predict"].trigger()
     user.wait(lambda: user.project.count() > 2)
     user.press("Cancel")
-    assert len(list(user.folder.glob("MarsDEM/*/*.tif"))) == 4 and user.messages[-1] == "Cancelled."
+    assert len(list(user.folder.glob("MarsDEM/*/*.tif"))) == 5 and user.messages[-1] == "Cancelled."
 
 
 def test_figure_and_methods_text_describe_a_batch_mosaic(user, scene):
