@@ -66,7 +66,9 @@ class Predict(Algorithm):
         return tr("Predict DEM")
 
     def shortHelpString(self) -> str:
-        paragraphs = [tr("Predicts elevation, slope, roughness and confidence from one map-projected Mars image.")]
+        paragraphs = [
+            tr("Predicts elevation, slope, roughness, confidence and uncertainty from one map-projected Mars image.")
+        ]
         for model in list_models():
             description = html.escape(f"{model.title}. {model.details}")
             paragraphs.append(f"<p><b>{model.name}</b>: {description}</p>")

@@ -17,7 +17,7 @@ from marsdem.models.store.published import PUBLISHED
 from marsdem.reference.anchor import Anchor
 
 #: Real ground errs this much more than simulated ground. ``make accuracy`` derives it from the stereo sites.
-REAL_WIDENING = 1.1
+REAL_WIDENING = 1.15
 #: Where nothing was seen, ground a kilometre away is assumed to differ by this much, and by a power of the distance.
 UNSEEN_RELIEF_M = 30
 UNSEEN_EXPONENT = 0.7
