@@ -16,6 +16,7 @@ COMMANDS = {
     "predict": "turn an image into elevation, slope, roughness and confidence layers",
     "batch": "predict many images, here or on a Dask cluster",
     "measure": "add terrain measurements to points, lines, polygons or craters",
+    "craters": "find the craters in an image",
     "age": "date a surface from its crater count",
     "compare": "score a prediction against a stereo DTM",
     "export": "turn a PyTorch checkpoint into an ONNX model",

@@ -16,6 +16,7 @@ COMMANDS = {
     "evaluate": "score a checkpoint or an ONNX model on a split",
     "reproduce": "run the whole study and write its report",
     "relief": "train the bundled sun-aware network, or fine-tune it on MCTED",
+    "craters": "train the crater detector, and cross-validate it",
     "score": "score a model on simulated validation scenes",
 }
 OPTIONAL_PACKAGES = {"PIL", "joblib", "matplotlib", "onnx", "scipy", "skimage", "sklearn", "tensorboard", "torch"}

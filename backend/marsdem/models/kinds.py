@@ -9,8 +9,9 @@ import numpy as np
 
 from marsdem.geo import poisson
 from marsdem.geo.cells import CELL_PX
+from marsdem.models.crater_maps import local_contrast
 from marsdem.models.preprocess import normalise_patch
-from marsdem.models.spec import SUN_AWARE_MULTIPLE_PX, Arrays, ModelSpec
+from marsdem.models.spec import DETECTOR_MULTIPLE_PX, SUN_AWARE_MULTIPLE_PX, Arrays, ModelSpec
 from marsdem.models.window import UNTURNED, Octant, ReferenceWindow, window_inputs
 
 
@@ -83,7 +84,7 @@ class Joining:
 
 @dataclass(frozen=True)
 class MapKind:
-    """A model that returns maps. The forest, which returns a few numbers a patch, has no such kind.
+    """A model that returns maps of heights. The forest and a crater detector have no such kind.
 
     ``has_learned_error`` tells whether ``error_model`` applies to it.
     """
@@ -95,29 +96,40 @@ class MapKind:
 
 def map_kind(spec: ModelSpec) -> MapKind | None:
     """The kind that a description implies."""
-    if spec.normalisation == "features":
+    windowing = windowing_of(spec)
+    if windowing is None or spec.is_detector:
         return None
     joining = _joining(spec)
-    if spec.normalisation == "window":
-        windowing = Windowing(
-            _sun_aware_inputs,
-            uses_sun=True,
-            is_fixed=False,
-            multiple_px=SUN_AWARE_MULTIPLE_PX,
-            probe_px=256,
-            tolerates_rounding=False,
-        )
-    else:
-        windowing = Windowing(
+    has_learned_error = windowing.uses_sun and joining.is_above_reference and "confidence" in spec.outputs
+    return MapKind(windowing, joining, has_learned_error)
+
+
+def windowing_of(spec: ModelSpec) -> Windowing | None:
+    """How a model is fed; None for the forest, which returns a few numbers a patch."""
+    if spec.normalisation == "features":
+        return None
+    if spec.normalisation == "patch":
+        return Windowing(
             _patch_inputs,
             uses_sun=False,
             is_fixed=True,
-            multiple_px=joining.step_px,
+            multiple_px=_joining(spec).step_px,
             probe_px=spec.tile_px,
             tolerates_rounding=True,
         )
-    has_learned_error = windowing.uses_sun and joining.is_above_reference and "confidence" in spec.outputs
-    return MapKind(windowing, joining, has_learned_error)
+    return Windowing(
+        _detector_inputs if spec.is_detector else _sun_aware_inputs,
+        uses_sun=True,
+        is_fixed=False,
+        multiple_px=DETECTOR_MULTIPLE_PX if spec.is_detector else SUN_AWARE_MULTIPLE_PX,
+        probe_px=256,
+        tolerates_rounding=False,
+    )
+
+
+def _detector_inputs(view: View) -> tuple[Arrays, Octant]:
+    octant = Octant.of(view.grid_azimuth_deg)
+    return {"image": np.ascontiguousarray(octant.turn(local_contrast(view.pixels)))[None]}, octant
 
 
 def _patch_inputs(view: View) -> tuple[Arrays, Octant]:

@@ -15,14 +15,18 @@ from marsdem.geo.mars import CTX_PIXEL_M
 METADATA_KEY = "marsdem"
 FORMAT = 1
 MAX_MODEL_BYTES = 2_000_000_000
-NORMALISATIONS = ("patch", "window", "features")
+NORMALISATIONS = ("patch", "window", "features", "contrast")
 HEIGHT_OUTPUTS = ("elevation", "detail", "gradients")
+DETECTOR_OUTPUTS = ("score", "offset", "log_diameter")
 #: What the engine can run in bounded time and memory.
 STRIDES = (1, 2, 4, 8)
 TILE_RANGE_PX = (16, 4096)
 PIXEL_SIZE_RANGE_M = (2.0, 200.0)
 #: A sun-aware network halves its window four times.
 SUN_AWARE_MULTIPLE_PX = 16
+#: A crater detector halves its window three times, and its maps have a value for each four pixels each way.
+DETECTOR_MULTIPLE_PX = 8
+DETECTOR_STRIDE = 4
 #: A model's inputs or outputs by name, with no batch axis.
 Arrays = dict[str, np.ndarray]
 
@@ -41,9 +45,11 @@ class ModelSpec:
         name: Shown to users and recorded in the layers.
         outputs: The graph's outputs. Maps are (batch, channels, rows, columns): ``elevation`` (m), ``detail``
             (pixels above the reference), ``gradients`` (along columns and rows), ``slope``, ``roughness`` and
-            ``confidence``. A model of ``features`` returns (batch, 1) values, one a patch.
+            ``confidence``. A model of ``features`` returns (batch, 1) values, one a patch. A crater detector returns
+            ``score``, and the ``offset`` (columns, rows) and ``log_diameter`` of the crater at each cell, in pixels.
         normalisation: How input ``image`` is made. ``patch`` clips and z-scores each tile as the study does,
             ``window`` z-scores its valid pixels, and ``features`` feeds the forest's 63 to input ``features``.
+            ``contrast`` is a crater detector's: each pixel against its own surroundings.
         tile_px: The side of one input.
         overlap_px: How far neighbouring tiles overlap.
         stride: Input pixels per output pixel.
@@ -61,6 +67,11 @@ class ModelSpec:
     pixel_range_m: tuple[float, float] | None = None
     credit: str = ""
     licence: str = ""
+
+    @property
+    def is_detector(self) -> bool:
+        """Whether it finds craters, and not heights."""
+        return self.normalisation == "contrast"
 
     def to_metadata(self) -> dict[str, str]:
         """The entry for the ONNX file's ``metadata_props``."""
@@ -100,4 +111,8 @@ class ModelSpec:
             is_usable["tile_px"] = self.tile_px % multiple_px == 0
             is_usable["overlap_px"] = isinstance(self.overlap_px, int) and 0 < 2 * self.overlap_px < self.tile_px
             is_usable["outputs"] = sum(name in HEIGHT_OUTPUTS for name in self.outputs) == 1
+            if self.is_detector:
+                is_usable["tile_px"] = self.tile_px % DETECTOR_MULTIPLE_PX == 0
+                is_usable["stride"] = self.stride == DETECTOR_STRIDE
+                is_usable["outputs"] = self.outputs == DETECTOR_OUTPUTS
         return [name for name, usable in is_usable.items() if not usable]

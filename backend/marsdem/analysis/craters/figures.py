@@ -26,6 +26,8 @@ DPI = 300
 ACCENT = "#b3402a"
 GREY = "0.55"
 SMALL_PT = 7
+#: Diameters are labelled at 1, 2 and 5 where the axis spans less than this factor.
+WIDEST_FINELY_TICKED = 1000
 #: A guide's label stays this share of the axes away from their edges.
 LABEL_INSET = 0.07
 
@@ -88,8 +90,12 @@ def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
 def _log_axes(
     figure: Figure, x_limits: tuple[float, float], y_limits: tuple[float, float], x_label: str, y_label: str
 ) -> Axes:
+    from matplotlib.ticker import LogLocator
+
     axes = figure.add_subplot(xscale="log", yscale="log", xlim=x_limits, ylim=y_limits, xlabel=x_label, ylabel=y_label)
     axes.xaxis.set_major_formatter("{x:g}")
+    if x_limits[1] / x_limits[0] < WIDEST_FINELY_TICKED:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.tick_params(which="both", direction="in", top=True, right=True)
     axes.tick_params(which="minor", labelbottom=False, labelleft=False)
     return axes

@@ -15,7 +15,7 @@ import numpy as np
 
 from marsdem.errors import MarsDEMError, cause_of
 from marsdem.files import cache_folder, caching
-from marsdem.models.kinds import Windowing, map_kind
+from marsdem.models.kinds import Windowing, map_kind, windowing_of
 from marsdem.models.runtime.bfloat16 import Bfloat16Session
 from marsdem.models.runtime.cuda import cuda_session
 from marsdem.models.runtime.device import INSTALL_LIBRARIES, cuda_obstacle
@@ -51,30 +51,41 @@ class Model:
         device: ``auto``, ``cuda`` or ``cpu``.
         threads: How many will call it.
         float32: Never use reduced precision.
+        is_detector: Whether a crater detector is wanted, or a model of heights. The other sort is refused.
 
     Attributes:
         spec: Its description.
-        kind: How its windows are made and joined; None for a forest.
+        kind: How its windows are made and joined; None for a forest or a crater detector.
         device: Where it runs.
         device_reason: Why, as a phrase that follows "as".
         precision: In which number format.
     """
 
-    def __init__(self, path: Path, device: str = "auto", threads: int = 1, float32: bool = False) -> None:
+    def __init__(
+        self, path: Path, device: str = "auto", threads: int = 1, float32: bool = False, is_detector: bool = False
+    ) -> None:
         check_size(path)
         content = path.read_bytes()
         self._file_name = path.name
         self.sha256 = hashlib.sha256(content).hexdigest()
         self._cpu = _load(content, path)
         self.spec = ModelSpec.from_metadata(self._cpu.metadata, str(path))
+        if self.spec.is_detector and not is_detector:
+            raise MarsDEMError(
+                f"{path.name} is a crater detector, and gives no heights: use it with 'marsdem craters'."
+            )
+        if is_detector and not self.spec.is_detector:
+            raise MarsDEMError(
+                f"{path.name} is a model of heights, and finds no craters: use it with 'marsdem predict'."
+            )
         self.kind = map_kind(self.spec)
         self._session: Session = self._cpu
         self.device = "cpu"
         self.precision = "float32"
-        if self.kind is None:
+        windowing = windowing_of(self.spec)
+        if windowing is None:
             self.device_reason = "a forest's time goes into its features, which need no GPU"
             return
-        windowing = self.kind.windowing
         may_round = windowing.tolerates_rounding and len(content) > HEAVY_MODEL_BYTES and not float32
         obstacle = "it was asked for" if device == "cpu" else self._try_cuda(content, windowing, may_round)
         if obstacle and device == "cuda":

@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from marsdem.errors import MarsDEMError
 from marsdem.models.store.published import LIMITATIONS, PUBLISHED
 from marsdem.options import BUNDLED_MODEL
 
 BUNDLED_FILE = Path(__file__).with_name("marsdem.onnx")
+DETECTOR_FILE = Path(__file__).with_name("craters.onnx")
 
 
 @dataclass(frozen=True)
@@ -38,3 +40,14 @@ def list_models() -> list[ModelEntry]:
         for name, model in PUBLISHED.items()
     ]
     return [bundled, *published]
+
+
+def detector_file(choice: str) -> Path:
+    """The ONNX file for ``marsdem craters --model``. The bundled model's name stands for the bundled detector."""
+    if choice == BUNDLED_MODEL:
+        return DETECTOR_FILE
+    if choice in PUBLISHED:
+        raise MarsDEMError(f"{choice} is a model of heights, and finds no craters: use it with 'marsdem predict'.")
+    if not Path(choice).is_file():
+        raise MarsDEMError(f"There is no detector {choice}: give an .onnx file from 'marsdem-train craters'.")
+    return Path(choice)

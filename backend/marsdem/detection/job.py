@@ -1,0 +1,196 @@
+"""One search for craters from start to finish: image, detector, rims, measurements, file."""
+
+from __future__ import annotations
+
+import os
+import struct
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from osgeo import ogr
+
+from marsdem import __version__
+from marsdem.analysis.craters.found_layer import Search, check_may_write, write_found
+from marsdem.analysis.craters.marks import DEFAULT_MIN_SCORE, DIAMETER_FIELD, LAYER_NAME, SCORE_FIELD
+from marsdem.analysis.geometry import polygon_from
+from marsdem.analysis.measurements import as_rows
+from marsdem.analysis.tables.features import Features
+from marsdem.analysis.terrain import Terrain
+from marsdem.analysis.workflow import AsCraters, measure_features
+from marsdem.detection.footprint import footprint_of
+from marsdem.detection.scan import Scanner
+from marsdem.errors import MarsDEMError
+from marsdem.events import Listener, ignore
+from marsdem.files import check_replaceable
+from marsdem.geo.affine import apply_transform
+from marsdem.models.runtime.model import Model
+from marsdem.models.store.catalogue import detector_file
+from marsdem.options import Options
+from marsdem.prediction.cost import thread_count
+from marsdem.prediction.job import limiting_libraries
+from marsdem.rasters.placement import DrawnGrid
+from marsdem.scene.grid import ModelGrid
+from marsdem.scene.image import Image
+from marsdem.sun.position import ASSUMED, GIVEN, TYPICAL_AZIMUTH_DEG, Sun
+from marsdem.sun.recorded import recorded_sun
+
+#: The polygon then has 99.7 % of the circle's area.
+RIM_SIDES = 48
+#: Weaker sightings are not decoded, so weaker craters would be found only in part.
+LOWEST_MIN_SCORE = 0.1
+#: The shares of the work that are done when the footprint is known, and the craters found and measured.
+FOOTPRINT_DONE = 0.05
+SCAN_DONE = 0.9
+MEASURING_DONE = 0.98
+
+
+@dataclass(frozen=True)
+class FoundCraters:
+    """A finished search.
+
+    Attributes:
+        path: The GeoPackage.
+        craters: How many its layer holds.
+        area_km2: The ground that was searched.
+        notes: What the user should know about them.
+        seconds: How long it took.
+    """
+
+    path: Path
+    craters: int
+    area_km2: float
+    notes: list[str]
+    seconds: float
+
+
+@limiting_libraries()
+def find_craters(
+    path: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    options: Options | None = None,
+    min_score: float = DEFAULT_MIN_SCORE,
+    elevation: str | os.PathLike[str] | None = None,
+    on_event: Listener = ignore,
+) -> FoundCraters:
+    """Find an image's craters, and write their rims as the layer ``craters`` of a GeoPackage.
+
+    Args:
+        path: The image.
+        output: The GeoPackage. If it exists, its other layers stay as they are.
+        options: Of these, ``model``, ``bounds``, ``pixel_size``, ``sun_azimuth``, ``device``, ``threads`` and
+            ``overwrite`` apply.
+        min_score: Less sure craters are left out.
+        elevation: A DEM to measure them on.
+        on_event: Called with each event. Raise from it to cancel.
+    """
+    start = time.monotonic()
+    options = options or Options()
+    output = Path(output).absolute()
+    if not LOWEST_MIN_SCORE <= min_score <= 1:
+        raise MarsDEMError(f"--min-score is {min_score:g}: give a value from {LOWEST_MIN_SCORE:g} to 1.")
+    image = Image(path, options.pixel_size)
+    area = image.area(options.bounds)
+    image.check_values(area)
+    terrain = Terrain(elevation, pixel_size_m=options.pixel_size) if elevation else None
+    check_replaceable([output], overwrite=True, inputs=[*image.files(), os.fspath(elevation or "")])
+    check_may_write(output, options.overwrite)
+    drawn = image.drawn_grid()
+    threads = thread_count(options)
+    model = Model(detector_file(options.model), options.device, threads, is_detector=True)
+    sun = _sun(image, options)
+    on_event(
+        {
+            "event": "start",
+            "model": model.spec.name,
+            "device": model.device,
+            "device_reason": model.device_reason,
+            "sun_azimuth": sun.azimuth_deg,
+            "sun_source": sun.azimuth_source,
+            "width": area.width,
+            "height": area.height,
+        }
+    )
+
+    def stage(low: float, high: float) -> Callable[[float], None]:
+        def report(share: float) -> None:
+            fraction = max(float(low + share * (high - low)), 1e-3)
+            seconds_left = (time.monotonic() - start) * (1 / fraction - 1)
+            on_event({"event": "progress", "fraction": round(fraction, 4), "seconds_left": round(seconds_left, 1)})
+
+        return report
+
+    footprint = footprint_of(image, area, stage(0, FOOTPRINT_DONE))
+    if not footprint.area_km2:
+        raise MarsDEMError(f"{image.file_name} has no data in this area: choose a part that shows ground.")
+    scanner = Scanner(image, model, sun.azimuth_deg)
+    craters = scanner.scan(area, threads, stage(FOOTPRINT_DONE, SCAN_DONE))
+    craters = craters[craters[:, 3] >= min_score]
+    rims, diameters_m = _rims(craters, scanner.grid, drawn)
+    columns = {DIAMETER_FIELD: diameters_m, SCORE_FIELD: craters[:, 3]}
+    notes = _image_notes(image)
+    if terrain and rims:
+        features = Features(LAYER_NAME, fields=[], rows=[[]] * len(rims), geometries=rims, wkt=drawn.wkt)
+        measured = measure_features(terrain, features, AsCraters(), stage(SCAN_DONE, MEASURING_DONE))
+        columns |= {name: values for name, values in measured.columns.items() if name not in columns}
+        notes += measured.notes
+    for note in notes:
+        on_event({"event": "note", "message": note})
+    search = Search(
+        detector=f"the {model.spec.name} (MarsDEM {__version__}, model {model.sha256[:12]}) in {image.file_name}, "
+        f"at {scanner.grid.pixel_size_m:.3g} m a pixel",
+        min_score=min_score,
+        area_km2=footprint.area_km2,
+        outline_wkt=polygon_from(
+            [np.column_stack(apply_transform(drawn.transform, *footprint.outline.T))]
+        ).ExportToWkt(),
+        metres_per_unit=image.metres_per_unit,
+    )
+    check_may_write(output, options.overwrite)  # It may have changed meanwhile.
+    write_found(output, drawn.wkt, rims, list(columns), as_rows(columns), search)
+    found = FoundCraters(output, len(rims), footprint.area_km2, notes, round(time.monotonic() - start, 3))
+    on_event(
+        {
+            "event": "done",
+            "layers": {LAYER_NAME: str(output)},
+            "craters": found.craters,
+            "area_km2": found.area_km2,
+            "detector": search.detector,
+            "notes": notes,
+            "seconds": found.seconds,
+        }
+    )
+    return found
+
+
+def _sun(image: Image, options: Options) -> Sun:
+    if options.sun_azimuth is not None:
+        return Sun.from_azimuth(options.sun_azimuth, GIVEN)
+    return recorded_sun(image) or Sun.from_azimuth(TYPICAL_AZIMUTH_DEG, ASSUMED)
+
+
+def _image_notes(image: Image) -> list[str]:
+    notes = list(image.notes)
+    if image.placement.corrections:
+        causes = ", and ".join(image.placement.corrections)
+        notes.append(f"GDAL and QGIS misplace this image, as {causes}. The craters lie in the true place.")
+    return notes
+
+
+def _rims(craters: np.ndarray, grid: ModelGrid, drawn: DrawnGrid) -> tuple[list[bytes], np.ndarray]:
+    """Polygons, as WKB, that are circles on the ground whatever the map makes of them; and their diameters in m."""
+    if not len(craters):
+        return [], np.empty(0)
+    columns, rows = grid.to_image(craters[:, 0], craters[:, 1])
+    to_ground = grid.image.jacobian(columns, rows)
+    u, v = grid.from_image(columns, rows)
+    grid_pixels = (grid.from_image(columns + 1, rows)[0] - u) * (grid.from_image(columns, rows + 1)[1] - v)
+    diameters_m = craters[:, 2] * np.sqrt(np.abs(np.linalg.det(to_ground) / grid_pixels))
+    angles = np.arange(RIM_SIDES + 1) % RIM_SIDES * (2 * np.pi / RIM_SIDES)
+    offsets = np.linalg.inv(to_ground) @ np.stack([np.cos(angles), np.sin(angles)]) * (diameters_m / 2)[:, None, None]
+    x, y = apply_transform(drawn.transform, columns[:, None] + offsets[:, 0], rows[:, None] + offsets[:, 1])
+    # Little-endian, a polygon, one ring. Giving OGR each vertex would take longer than finding the crater did.
+    header = struct.pack("<BIII", 1, ogr.wkbPolygon, 1, RIM_SIDES + 1)
+    return [header + ring.tobytes() for ring in np.stack([x, y], axis=-1).astype("<f8")], diameters_m

@@ -1,0 +1,140 @@
+"""Running the detector over an area, window by window and level by level."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from marsdem.detection.merge import merge_levels
+from marsdem.detection.pyramid import Pyramid
+from marsdem.geo.box import Box
+from marsdem.geo.mars import CTX_PIXEL_M
+from marsdem.models.crater_maps import CONTRAST_REACH_PX, decode, local_contrast, mean_with_mirrored
+from marsdem.models.runtime.model import Model
+from marsdem.models.spec import DETECTOR_MULTIPLE_PX
+from marsdem.models.window import Octant, clear_of_holes
+from marsdem.scene.grid import ModelGrid
+from marsdem.scene.image import Image
+from marsdem.sun.position import grid_azimuth_deg
+
+#: Coarser images are enlarged toward the model's scale, but by no more than this: the rest would be empty pixels.
+MAX_ENLARGEMENT = 1.4
+#: The last level finds craters of about 2,000 pixels: 12 km in a CTX image.
+MAX_LEVELS = 7
+#: A level is searched if the area spans this many of its pixels, so no crater that fits in it is too large.
+LEAST_SPAN_PX = 16
+#: Each level is searched this far past the area, so that a crater near its edge is still seen at two levels.
+MARGIN_PX = 8
+RIM_SAMPLES = 16
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """A square of one level's lattice, and the part of it whose craters are wanted."""
+
+    level: int
+    square: Box
+    wanted: Box
+
+
+class Scanner:
+    """Finds the craters of an image. Its lattices are fixed to the image, so overlapping runs agree.
+
+    Args:
+        image: The image.
+        model: A crater detector.
+        azimuth_deg: The sun, clockwise from north. It tells bowls from hills, and may be 45 degrees off.
+
+    Attributes:
+        grid: The square pixels that it works on.
+    """
+
+    def __init__(self, image: Image, model: Model, azimuth_deg: float) -> None:
+        own_m = image.spacing_m[1]
+        working_m = float(np.clip(model.spec.pixel_size_m, own_m / MAX_ENLARGEMENT, own_m))
+        # Up to a tenth over CTX's scale, resampling would cost more sharpness than it gains.
+        self.grid = ModelGrid(image, working_m, (0, max(working_m, 1.1 * CTX_PIXEL_M)))
+        self._pyramid = Pyramid(self.grid)
+        self._model = model
+        self._azimuth_deg = azimuth_deg
+        self._step_px = model.spec.tile_px - model.spec.overlap_px
+        self._halo_px = model.spec.overlap_px // 2
+
+    def scan(self, area: Box, threads: int, on_progress: Callable[[float], None]) -> np.ndarray:
+        """A row for each crater centred in a box of the image: its u, v and diameter on the grid, and its score."""
+        self.grid.check(area)
+        covering = self.grid.cover(area)
+        levels = int(np.clip(np.log2(max(covering.shape) / LEAST_SPAN_PX) + 1, 1, MAX_LEVELS))
+        tiles = [tile for level in range(levels) for tile in self._tiles(level, covering)]
+        shares = np.cumsum([tile.wanted.grown(self._halo_px).area for tile in tiles], dtype=float)
+        sightings = []
+        pool = ThreadPoolExecutor(threads)
+        try:
+            for found, share in zip(pool.map(self._search, tiles), shares):
+                sightings.append(found)
+                on_progress(share / shares[-1])
+        except BaseException:
+            self._model.cancel()
+            raise
+        finally:
+            pool.shutdown(cancel_futures=True)
+        craters = merge_levels(np.concatenate(sightings), levels)
+        return craters[_is_within(area, *self.grid.to_image(craters[:, 0], craters[:, 1]))]
+
+    def _tiles(self, level: int, covering: Box) -> list[_Tile]:
+        wanted = covering.coarser(2**level).grown(MARGIN_PX) & self._pyramid.box(level)
+        squares = wanted.coarser(self._step_px).finer(self._step_px).split(self._step_px, self._step_px)
+        return [_Tile(level, square, square & wanted) for square in squares]
+
+    def _search(self, tile: _Tile) -> np.ndarray:
+        """Rows of u, v and diameter on the grid, score and level."""
+        factor = 2**tile.level
+        window = tile.wanted.grown(self._halo_px).coarser(DETECTOR_MULTIPLE_PX).finer(DETECTOR_MULTIPLE_PX)
+        source = window.grown(CONTRAST_REACH_PX) & self._pyramid.box(tile.level)
+        pixels = self._pyramid.read(tile.level, source)
+        valid = np.isfinite(pixels)
+        if not valid.any():
+            return np.empty((0, 5))
+        if tile.level == 0:
+            pixels[~clear_of_holes(valid)] = np.nan
+        shown = window & source
+        if self._model.device == "cuda":  # Each new shape would cost the card a new session.
+            window = window | tile.square.grown(self._halo_px)
+        contrast = np.zeros(window.shape, np.float32)
+        contrast[shown.within(window)] = local_contrast(pixels)[shown.within(source)]
+        to_ground = self.grid.jacobian(*tile.square.finer(factor).centre)
+        found = self._detect(contrast, Octant.of(grid_azimuth_deg(self._azimuth_deg, to_ground)))
+        found[:, :2] += window.left, window.top
+        # Both neighbours keep a crater on their border, lest each leave it to the other. Merging makes it one.
+        found = found[_is_within(tile.wanted.grown(1) & source, found[:, 0], found[:, 1])]
+        found[:, 3] *= _share_seen(found[:, :3] - (source.left, source.top, 0), np.isfinite(pixels))
+        found[:, :3] *= factor
+        return np.column_stack([found, np.full(len(found), tile.level)])
+
+    def _detect(self, contrast: np.ndarray, octant: Octant) -> np.ndarray:
+        turned = octant.turn(contrast)[None]
+        maps, mirrored = self._model.run([{"image": np.ascontiguousarray(view)} for view in (turned, turned[:, ::-1])])
+        found = decode(mean_with_mirrored(maps, mirrored))
+        if octant.transpose:
+            found[:, :2] = found[:, [1, 0]]
+        if octant.flip_columns:
+            found[:, 0] = contrast.shape[1] - found[:, 0]
+        if octant.flip_rows:
+            found[:, 1] = contrast.shape[0] - found[:, 1]
+        return found
+
+
+def _is_within(box: Box, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return (columns >= box.left) & (columns < box.right) & (rows >= box.top) & (rows < box.bottom)
+
+
+def _share_seen(circles: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """How much of each rim lies on data, or 0 where the centre does not. Half a crater is only half as sure."""
+    rim = np.exp(2j * np.pi * np.arange(RIM_SAMPLES) / RIM_SAMPLES)
+    points = (circles[:, :2] @ (1, 1j))[:, None] + circles[:, 2:] / 2 * np.append(0, rim)
+    is_seen = _is_within(Box(0, 0, *valid.shape[::-1]), points.real, points.imag)
+    is_seen[is_seen] = valid[points.imag[is_seen].astype(int), points.real[is_seen].astype(int)]
+    return is_seen[:, 0] * is_seen[:, 1:].mean(axis=1)

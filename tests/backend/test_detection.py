@@ -1,0 +1,225 @@
+"""Finding craters, on ground whose craters are known. The scores on real scenes are in the model card."""
+
+import functools
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+from osgeo import gdal, ogr
+from worlds import RADIUS_M, bounds_of, centred, crs, local_crs, warp, write
+
+from marsdem.analysis.counts import marks_of
+from marsdem.analysis.craters.circles import matching_pairs
+from marsdem.analysis.craters.ground import Ground
+from marsdem.analysis.geopackage import writing_layer
+from marsdem.analysis.tables.vectors import read_features
+from marsdem.cli import main
+from marsdem.detection.job import find_craters
+from marsdem.errors import MarsDEMError
+from marsdem.geo.crs import wkt_of
+from marsdem.models.runtime import cuda
+from marsdem.models.runtime import model as runtime_model
+from marsdem.models.runtime.session import CPU
+from marsdem.models.store.catalogue import BUNDLED_FILE, DETECTOR_FILE
+from marsdem.networks.detector import SPEC
+from marsdem.options import Options
+
+SIDE_PX = 512
+DEPTH_RATIO = 0.12
+#: Column, row and diameter. Several lie on multiples of 128, where small windows meet.
+CRATERS = np.array(
+    [
+        *[(128, 128, 20), (256, 60, 12), (60, 256, 31), (128.4, 384, 64), (40.5, 40.5, 9), (330, 330, 180)],
+        *[(384, 128, 45), (460, 50, 14), (200, 190, 16), (470, 470, 25), (220, 460, 10), (50, 470, 18)],
+    ]
+)
+HILLS = [(300, 160, 24), (470, 200, 14), (60, 150, 40)]
+
+
+@functools.cache
+def ground():
+    """Parabolic bowls with rims, and round hills, under a sun in the west. Returns an image and heights in metres."""
+    rows, columns = np.indices((SIDE_PX, SIDE_PX)) + 0.5
+    heights = np.zeros(rows.shape)
+    for column, row, diameter in CRATERS:
+        distance = np.hypot(columns - column, rows - row) / (diameter / 2)
+        shape = np.where(distance < 1, distance**2 - 0.8, 0.2 * np.maximum(distance, 1) ** -4)
+        heights += DEPTH_RATIO * diameter * shape
+    for column, row, diameter in HILLS:
+        heights += DEPTH_RATIO * diameter * np.exp(-((2.5 * np.hypot(columns - column, rows - row) / diameter) ** 2))
+    image = 120 + 100 * np.gradient(heights, axis=1) + np.random.default_rng(0).normal(0, 2, heights.shape)
+    return image.clip(1, 255).round().astype(np.uint8), (6 * heights).astype(np.float32)
+
+
+def placed(path, values, lon=30, lat=10, **details):
+    return write(path, values, centred(values.shape), local_crs(lon, lat), **details)
+
+
+def found_in(path, lon=30, lat=10):
+    """Rows of column, row, diameter and score on the original pixels, whatever the layer's CRS."""
+    marks = marks_of(read_features(str(path)))
+    x, y = Ground(wkt_of(crs(local_crs(lon, lat)))).points_from(marks.ground, marks.centres).T / 6
+    return np.column_stack([SIDE_PX / 2 + x, SIDE_PX / 2 - y, marks.diameters_m / 6, marks.scores])
+
+
+def assert_each_crater_once(found, expected=CRATERS):
+    ours, theirs = matching_pairs(found, expected)
+    assert sorted(theirs) == list(range(len(expected)))
+    assert not np.delete(found, ours, axis=0).round(2).tolist()
+    assert len(found) == len(expected)
+    assert found[ours, 2] == pytest.approx(expected[theirs, 2], rel=0.15, abs=1.5)
+    offsets = found[ours, :2] - expected[theirs, :2]
+    assert np.abs(np.median(offsets, axis=0)).max() < 0.7
+
+
+@pytest.fixture
+def image(tmp_path):
+    return placed(tmp_path / "image.tif", ground()[0])
+
+
+def test_the_command_finds_measures_and_dates(image, tmp_path, capsys):
+    output = tmp_path / "found.gpkg"
+    elevation = placed(tmp_path / "dem.tif", ground()[1])
+    assert main(["craters", str(image), "-o", str(output), "--elevation", str(elevation), "--json"]) == 0
+    events = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+    fractions = [event["fraction"] for event in events if event["event"] == "progress"]
+    assert events[0]["event"] == "start"
+    assert len(fractions) > 3 and fractions == sorted(fractions)
+    assert events[-1]["craters"] == len(CRATERS)
+    assert_each_crater_once(found_in(output))
+    marks = marks_of(read_features(str(output)))
+    assert set(marks.statuses) == {"found"}
+    assert np.median(marks.depths_m / marks.diameters_m) == pytest.approx(DEPTH_RATIO, rel=0.25)
+
+    plots = ["--plot", str(tmp_path / "a.png"), "--depth-plot", str(tmp_path / "b.pdf")]
+    assert main(["age", str(output), "--range-km", "0.04", "2", "--json", *plots]) == 0
+    done = json.loads(capsys.readouterr().out)
+    assert done["area_km2"] == pytest.approx((SIDE_PX * 0.006) ** 2, rel=1e-3)
+    assert done["unreviewed_share"] == 1
+    assert "12 automatic detections were not reviewed" in done["methods"]
+    assert "in image.tif" in done["methods"]
+    assert (tmp_path / "b.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize(
+    ("lon", "lat", "srs", "details"),
+    [
+        (30, 60, "IAU_2015:49910", {"xRes": 5, "yRes": 5}),
+        (317, -45, "IAU_2015:49900", {}),
+        (40, 40, f"+proj=sinu +R={RADIUS_M}", {"xRes": 6, "yRes": 6}),
+        (90, 80, "IAU_2015:49930", {"xRes": 6, "yRes": 6}),
+        (200, 80, "IAU_2015:49930", {"xRes": 6, "yRes": 6}),
+        (-70, -80, "IAU_2015:49935", {"xRes": 6, "yRes": 6}),
+        (30, 10, local_crs(), {"xRes": 1.5, "yRes": 1.5}),
+    ],
+)
+def test_any_map_gives_the_same_craters_with_round_rims(tmp_path, lon, lat, srs, details):
+    source = placed(tmp_path / "source.tif", ground()[0], lon, lat)
+    found = find_craters(warp(source, tmp_path / "map.tif", srs, dstNodata=0, **details), tmp_path / "found.gpkg")
+    assert found.area_km2 == pytest.approx((SIDE_PX * 0.006) ** 2, rel=0.01)
+    assert_each_crater_once(found_in(found.path, lon, lat))
+    layer = read_features(str(found.path))
+    vertices = np.array(ogr.CreateGeometryFromWkb(layer.geometries[0]).GetGeometryRef(0).GetPoints())[:-1]
+    on_ground = Ground(layer.wkt).crs.position_m(*vertices.T)
+    radii_m = np.linalg.norm(on_ground - on_ground.mean(axis=0), axis=1)
+    assert radii_m == pytest.approx(layer.column("diameter_m")[0] / 2, rel=0.01)
+
+
+def test_an_image_with_no_crs_takes_its_pixel_size_and_its_sun(tmp_path):
+    mirrored = write(tmp_path / "image.png", ground()[0][:, ::-1], driver="PNG")
+    found = find_craters(mirrored, tmp_path / "found.gpkg", Options(pixel_size=5, sun_azimuth=90))
+    marks = marks_of(read_features(str(found.path)))
+    assert_each_crater_once(
+        np.column_stack([SIDE_PX - marks.centres[:, 0], -marks.centres[:, 1], marks.diameters_m / 5])
+    )
+
+
+def test_neither_windows_nor_bounds_nor_a_stretch_change_the_craters(image, tmp_path):
+    def sorted_finds(name, source=image, **options):
+        found = found_in(find_craters(source, tmp_path / name, Options(**options)).path)
+        return found[np.argsort(found[:, 2])]
+
+    whole = sorted_finds("whole.gpkg")
+    model = onnx.load(DETECTOR_FILE)
+    onnx.helper.set_model_props(model, replace(SPEC, tile_px=SPEC.overlap_px + 128).to_metadata())
+    onnx.save(model, tmp_path / "small.onnx")
+    assert sorted_finds("small.gpkg", model=tmp_path / "small.onnx") == pytest.approx(whole, abs=0.05)
+    part = sorted_finds("part.gpkg", bounds=bounds_of(image, 101, 33, 400, 420))
+    is_inside = (whole[:, :2] > (101, 33)).all(axis=1) & (whole[:, :2] < (400, 420)).all(axis=1)
+    assert part == pytest.approx(whole[is_inside], abs=0.05)
+    faint = placed(tmp_path / "faint.tif", (0.1 + ground()[0] / 5000).astype(np.float32))
+    assert sorted_finds("faint.gpkg", faint) == pytest.approx(whole, abs=0.05)
+
+
+def test_holes_and_blank_ground_hold_no_craters(tmp_path):
+    values = ground()[0].copy()
+    rows, columns = np.indices(values.shape)
+    values[np.hypot(rows - 60, columns - 330) < 15] = 0
+    values[:, :24] = 0
+    found = find_craters(placed(tmp_path / "holes.tif", values, nodata=0), tmp_path / "holes.gpkg")
+    assert_each_crater_once(found_in(found.path))
+    assert found.area_km2 == pytest.approx(np.count_nonzero(values) * 36e-6, rel=1e-3)
+    noise = np.random.default_rng(0).normal(100, 5, (300, 300)).astype(np.float32)
+    for name, blank in ("noise", noise), ("even", np.full((100, 100), 7, np.uint8)), ("tiny", noise[:3, :5]):
+        assert find_craters(placed(tmp_path / f"{name}.tif", blank), tmp_path / f"{name}.gpkg").craters == 0
+
+
+def test_other_layers_and_reviewed_craters_are_never_lost(image, tmp_path):
+    output = tmp_path / "project.gpkg"
+    project = ogr.GetDriverByName("GPKG").CreateDataSource(str(output))
+    notes = project.CreateLayer("notes")
+    notes.CreateFeature(ogr.Feature(notes.GetLayerDefn()))
+    notes = project = None
+    find_craters(image, output)
+    with pytest.raises(MarsDEMError, match="--overwrite"):
+        find_craters(image, output)
+    find_craters(image, output, Options(overwrite=True))
+    project = gdal.OpenEx(str(output), gdal.OF_UPDATE)
+    assert [project.GetLayerByName(name).GetFeatureCount() for name in ("notes", "craters")] == [1, len(CRATERS)]
+    project.ExecuteSQL("UPDATE craters SET status = 'accepted' WHERE fid = 2")
+    project = None
+    with pytest.raises(MarsDEMError, match="holds 1 craters that were drawn or reviewed"):
+        find_craters(image, output, Options(overwrite=True))
+
+
+def test_a_count_area_must_lie_on_the_searched_ground(image, tmp_path, capsys):
+    found = find_craters(image, tmp_path / "found.gpkg", Options(bounds=bounds_of(image, 0, 0, 256, 512)))
+    with writing_layer(tmp_path / "area.gpkg", "unit", wkt_of(crs(local_crs())), ogr.wkbPolygon) as layer:
+        feature = ogr.Feature(layer.GetLayerDefn())
+        feature.SetGeometry(ogr.CreateGeometryFromWkt("POINT (0 0)").Buffer(900))
+        layer.CreateFeature(feature)
+    assert main(["age", str(found.path), "--area", str(tmp_path / "area.gpkg")]) == 1
+    assert "50 % of the count area lies off" in capsys.readouterr().err
+
+
+def test_cancelling_leaves_no_file(image, tmp_path):
+    def cancel(event):
+        if event.get("fraction", 0) > 0.1:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        find_craters(image, tmp_path / "out" / "found.gpkg", on_event=cancel)
+    assert not list(tmp_path.glob("out/*"))
+
+
+def test_each_command_refuses_the_other_s_model(image, tmp_path, capsys):
+    assert main(["predict", str(image), "-o", str(tmp_path), "--reference=none", f"--model={DETECTOR_FILE}"]) == 1
+    assert "craters.onnx is a crater detector" in capsys.readouterr().err
+    for model in BUNDLED_FILE, "multitask-5block":
+        assert main(["craters", str(image), "-o", str(tmp_path / "a.gpkg"), f"--model={model}"]) == 1
+        assert "is a model of heights" in capsys.readouterr().err
+
+
+def test_the_card_s_session_gives_the_cpu_s_craters(image, tmp_path, monkeypatch):
+    """With no card here, the session of fixed shapes and bound buffers runs on the CPU's provider."""
+    expected = found_in(find_craters(image, tmp_path / "cpu.gpkg", Options(device="cpu")).path)
+    monkeypatch.setattr(runtime_model, "cuda_obstacle", lambda: None)
+    monkeypatch.setattr(cuda, "cuda_provider", lambda *_: (CPU, {}))
+    found = found_in(find_craters(image, tmp_path / "cuda.gpkg", Options(device="cuda")).path)
+    assert found == pytest.approx(expected, abs=0.05)
+
+
+def test_the_detector_is_small():
+    assert DETECTOR_FILE.stat().st_size < 3_000_000

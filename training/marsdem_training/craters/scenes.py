@@ -1,0 +1,56 @@
+"""Images whose craters are known, and the catalogues that people made of real ones."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from marsdem.errors import MarsDEMError
+
+#: How surely a mark is a crater, by the number of the six people who made it.
+CERTAINTY_BY_VOTES = (0.0, 0.3, 0.6, 0.85, 1.0)
+#: Half of them or more.
+SURE = CERTAINTY_BY_VOTES[3]
+
+
+@dataclass(frozen=True)
+class MarkedScene:
+    """An image lit from the left, give or take 60 degrees.
+
+    Attributes:
+        pixels: Float32 (rows, columns).
+        circles: The column, row and diameter of each crater (n, 3), in pixels. A pixel's centre is at 0.5.
+        certainty: Up to 1, for each. One of 0 marks a look-alike that is no crater.
+    """
+
+    name: str
+    pixels: np.ndarray
+    circles: np.ndarray
+    certainty: np.ndarray
+
+    def resized(self, zoom: float) -> MarkedScene:
+        """The same ground with this many pixels for each old one, each way."""
+        method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+        pixels = cv2.resize(self.pixels, None, fx=zoom, fy=zoom, interpolation=method)
+        return MarkedScene(self.name, pixels, self.circles * zoom, self.certainty)
+
+
+def read_catalogues(folder: Path) -> list[MarkedScene]:
+    """Each ``NAME.png`` that has a ``NAME.csv`` of ``column,row,diameter_px,votes``, in the order of their names."""
+    scenes = []
+    for table in sorted(folder.glob("*.csv")):
+        pixels = cv2.imread(str(table.with_suffix(".png")), cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH)
+        if pixels is None:
+            raise MarsDEMError(f"{table} has no image: put {table.stem}.png beside it.")
+        try:
+            marks = np.loadtxt(table, delimiter=",", skiprows=1, usecols=range(4), ndmin=2)
+        except ValueError as error:
+            raise MarsDEMError(f"{table} is no catalogue: give it the columns column,row,diameter_px,votes.") from error
+        certainty = np.take(CERTAINTY_BY_VOTES, marks[:, 3].astype(int), mode="clip")
+        scenes.append(MarkedScene(table.stem, pixels.astype(np.float32), marks[:, :3], certainty))
+    if not scenes:
+        raise MarsDEMError(f"{folder} holds no catalogues: give a folder of NAME.png and NAME.csv pairs.")
+    return scenes
