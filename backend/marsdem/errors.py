@@ -34,6 +34,23 @@ class ReferenceUnreachableError(MarsDEMError):
     code = "reference_unreachable"
 
 
+class SunContradictedError(MarsDEMError):
+    """The ground looks lit from the side opposite to the sun that was given, or is on record."""
+
+    code = "sun_contradicted"
+
+    def __init__(self, file_name: str, azimuth_deg: float, source: str) -> None:
+        super().__init__(file_name, azimuth_deg, source)
+        self.opposite_deg = round(azimuth_deg + 180) % 360
+
+    def __str__(self) -> str:
+        file_name, azimuth_deg, source = self.args
+        return without_secrets(
+            f"{file_name} looks lit from the side opposite to its sun of {azimuth_deg:.0f} degrees ({source}), "
+            f"so craters would come out as domes: give --sun-azimuth {self.opposite_deg}, or insist with --force-sun."
+        )
+
+
 def cause_of(error: BaseException) -> str:
     """A library's error as a phrase that fits inside one of ours."""
     message = str(error).strip() or type(error).__name__

@@ -55,6 +55,9 @@ class Options:
     incidence: float | None = _option(
         None, "Incidence (degrees)", "the sun's angle from the vertical", kind=float, limits=(1, 89), metavar="DEG"
     )
+    force_sun: bool = _option(
+        False, "Insist on this sun", "go on even if the ground looks lit from the opposite side", kind=bool
+    )
     seam_map: str | None = _option(
         None, "Seam map", "a Murray Lab seam map; by default the one beside the image", metavar="FILE"
     )

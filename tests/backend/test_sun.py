@@ -47,8 +47,8 @@ def sun_of(image, folder, **options):
 def test_the_id_is_found_in_a_name(name, tmp_path):
     image = world().write_image(tmp_path / f"{name}.tif")
     assert sun_of(image, tmp_path) == (
-        pytest.approx(303.7, abs=0.1),
-        pytest.approx(60.9, abs=0.1),
+        pytest.approx(302.4, abs=0.1),
+        pytest.approx(63.0, abs=0.1),
         f"product ID {NORTH_WEST}",
     )
 

@@ -30,20 +30,26 @@ TINY = 1e-12
 
 
 def estimate_azimuth_deg(
-    scores: np.ndarray, valid: np.ndarray, reference: np.ndarray | None, to_ground: np.ndarray
+    scores: np.ndarray,
+    valid: np.ndarray,
+    reference: np.ndarray | None,
+    to_ground: np.ndarray,
+    side_deg: float = TYPICAL_AZIMUTH_DEG,
 ) -> float:
-    """Weigh MRO's usual afternoon sun, the grain of the shading, and its match with the reference's slopes.
+    """Weigh the usual sun of one side of the sky, the grain of the shading, and its match with the reference's slopes.
 
     Args:
         scores: A window of the image (rows, columns) as z-scores.
         valid: Where it has data.
         reference: Heights over the window on coarser cells, if there are any.
         to_ground: The matrix (2, 2) from a step in (column, row) to (east, north).
+        side_deg: The middle of the half of the sky that the sun is in; by default that of MRO's afternoon.
     """
     if min(scores.shape) < LEAST_SIDE:
-        return TYPICAL_AZIMUTH_DEG
-    offset_deg = (np.degrees(CANDIDATES) - TYPICAL_AZIMUTH_DEG + 180) % 360 - 180
+        return side_deg
+    offset_deg = (np.degrees(CANDIDATES) - side_deg + 180) % 360 - 180
     log_belief = np.log(np.exp(-0.5 * (offset_deg / PRIOR_SIGMA_DEG) ** 2) + PRIOR_FLOOR)
+    log_belief[np.abs(offset_deg) > 90] = -np.inf
     across, down = np.linalg.solve(to_ground, [np.sin(CANDIDATES), np.cos(CANDIDATES)])
     grid_angles = np.arctan2(down, across)
     grain = _grain(scores, valid)

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Optional
+from functools import cached_property
 
 import numpy as np
 
+from marsdem.errors import SunContradictedError
 from marsdem.geo.box import Box
 from marsdem.options import Options
 from marsdem.scene.grid import ModelGrid
 from marsdem.sun.estimate import estimate_azimuth_deg
-from marsdem.sun.position import GIVEN, Sun
+from marsdem.sun.evidence import ReferenceOnCells, Verdict, is_lit_from_east, judge
+from marsdem.sun.position import GIVEN, MORNING_AZIMUTH_DEG, TYPICAL_AZIMUTH_DEG, Sun
 from marsdem.sun.recorded import recorded_sun
 from marsdem.sun.seams import SeamMap, seam_map_beside
-
-#: The reference's heights in metres on a box of the grid's cells, NaN where it has none; None with no reference.
-ReferenceOnCells = Optional[Callable[[Box], np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,7 @@ class Lighting:
         self._grid = grid
         self._reference_on_cells = reference_on_cells
         self._given_incidence_deg = options.incidence
+        self._is_forced = options.force_sun
         self._sun = recorded_sun(grid.image)
         self._seams: SeamMap | None = None
         if options.sun_azimuth is not None:
@@ -49,8 +49,18 @@ class Lighting:
         return self._with_given_incidence(self._sun) if self._sun and not self._seams else None
 
     def check(self, windows: Sequence[Box]) -> str:
-        """What the ground says of the sun on record, as a phrase for the layers; empty where it was not asked."""
-        return ""
+        """What the ground in these windows says of the sun, as a phrase for the layers; empty for a seam map.
+
+        Raises:
+            SunContradictedError: If it contradicts a sun that is given or on record, and the user has not insisted.
+        """
+        if self._seams:
+            return ""
+        azimuth_deg = self._sun.azimuth_deg if self._sun else self._side_deg
+        verdict = judge(self._grid, windows, azimuth_deg, self._reference_on_cells)
+        if verdict is Verdict.CONTRADICTED and self._sun and not self._is_forced:
+            raise SunContradictedError(self._grid.image.file_name, azimuth_deg, self._sun.azimuth_source)
+        return verdict.value
 
     def identity(self) -> list[object]:
         """What the suns depend on besides the image and the options."""
@@ -63,10 +73,17 @@ class Lighting:
             return [Light(self._with_given_incidence(sun), share) for sun, share in shares.items()]
         sun = next(iter(shares), self._sun)
         if sun is None:
-            azimuth_deg = estimate_azimuth_deg(scores, valid, reference, self._grid.jacobian(*window.centre))
+            to_ground = self._grid.jacobian(*window.centre)
+            azimuth_deg = estimate_azimuth_deg(scores, valid, reference, to_ground, self._side_deg)
             evidence = "the image" if reference is None else "the image and the reference"
             sun = Sun.from_azimuth(azimuth_deg, f"estimated from {evidence}, place by place")
         return [Light(self._with_given_incidence(sun))]
+
+    @cached_property
+    def _side_deg(self) -> float:
+        """With no sun on record, the half of the sky that it is in. One answer serves the whole image."""
+        is_morning = is_lit_from_east(self._grid, self._reference_on_cells)
+        return MORNING_AZIMUTH_DEG if is_morning else TYPICAL_AZIMUTH_DEG
 
     def _with_given_incidence(self, sun: Sun) -> Sun:
         if self._given_incidence_deg is None:

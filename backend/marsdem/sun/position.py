@@ -9,6 +9,7 @@ import numpy as np
 # Medians over 2,702 CTX products: MRO passes in mid-afternoon.
 TYPICAL_AZIMUTH_DEG = 270.0
 TYPICAL_INCIDENCE_DEG = 49.0
+MORNING_AZIMUTH_DEG = 90.0
 GIVEN = "given"
 ASSUMED = "assumed, as is typical of CTX"
 
