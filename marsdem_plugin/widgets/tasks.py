@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import math
 import re
 import traceback
 from collections.abc import Callable, Iterator
@@ -12,8 +13,8 @@ from typing import Any
 
 from qgis.core import Qgis, QgsApplication, QgsFeedback, QgsTask
 from qgis.gui import QgisInterface
-from qgis.PyQt.QtCore import QCoreApplication, QObject, Qt, QTimer, pyqtSignal
-from qgis.PyQt.QtWidgets import QMessageBox, QPushButton
+from qgis.PyQt.QtCore import QCoreApplication, QObject, QSizeF, Qt, QTimer, pyqtSignal
+from qgis.PyQt.QtWidgets import QMessageBox, QPushButton, QTextBrowser
 
 from marsdem.errors import MarsDEMError
 
@@ -24,8 +25,10 @@ from ..text import tr
 from . import install_offer
 from .dialogs import show_text
 
-#: About what one line of the message bar shows.
-BAR_CHARACTERS = 120
+#: The message bar grows to this many lines, and then scrolls.
+BAR_LINES = 6
+#: About what those lines show in a narrow window. A longer message also gets a button.
+BAR_CHARACTERS = 300
 #: A message stays for this long, and then for the time that it takes to read.
 MESSAGE_S = 8
 READ_CHARACTERS_PER_S = 20
@@ -72,6 +75,16 @@ def _is_crs_warning(text: str) -> bool:
     return re.fullmatch(re.sub(r"%\d", ".*", re.escape(wording)), text) is not None
 
 
+def _fit_height_to_text(view: QTextBrowser) -> None:
+    """QGIS gives a message one line, and cuts off the rest."""
+
+    def fit(text_size: QSizeF) -> None:
+        most_px = BAR_LINES * view.fontMetrics().lineSpacing() + 2 * view.document().documentMargin()
+        view.setFixedHeight(math.ceil(min(text_size.height(), most_px)) + 2 * view.frameWidth())
+
+    view.document().documentLayout().documentSizeChanged.connect(fit)
+
+
 class TaskRunner(QObject):
     """Starts tasks and shows their results, so that nothing else needs to catch an error."""
 
@@ -90,6 +103,7 @@ class TaskRunner(QObject):
         """Show plain text in the message bar, perhaps with buttons."""
         bar = self.iface.messageBar()
         item = bar.createMessage("MarsDEM", html.escape(text, quote=False))
+        _fit_height_to_text(item.findChild(QTextBrowser))
         choices = dict(choices or {})
         if len(text) > BAR_CHARACTERS:
             choices[tr("Read all")] = lambda: show_text(self.iface.mainWindow(), "", text)

@@ -20,7 +20,7 @@ from qgis.core import (
     QgsNetworkAccessManager,
 )
 from qgis.PyQt.QtNetwork import QNetworkProxy
-from qgis.PyQt.QtWidgets import QMessageBox, QPlainTextEdit
+from qgis.PyQt.QtWidgets import QMessageBox, QPlainTextEdit, QTextBrowser
 from wheels import write_wheel
 
 RELEASE = Path(__file__).parents[2] / "releases/0.1.0"
@@ -204,3 +204,13 @@ def test_only_qgis_s_own_banners_about_a_mars_crs_are_dismissed(user):
     user.pause(0.2)
     assert any(message.startswith("No transform") for message in user.messages)
     assert [item.text() for item in bar.items()] == ["Your edits were not saved"]
+
+
+def test_a_long_warning_is_shown_whole(user):
+    user.plugin.runner.say("This warning is longer than one line of the bar. " * 6, Qgis.MessageLevel.Warning)
+    user.pause(0.3)
+    user.picture("long-warning")
+    view = user.iface.messageBar().currentItem().findChild(QTextBrowser)
+    assert view.document().size().height() > 2 * view.fontMetrics().lineSpacing()
+    assert view.verticalScrollBar().maximum() == 0
+    assert view.visibleRegion().boundingRect().height() == view.height()
