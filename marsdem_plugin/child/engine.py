@@ -101,4 +101,4 @@ def describe_sun(start: Event) -> str:
 
 def describe_device(event: Event) -> str:
     """The device of a start event or of ``doctor``, with its reason."""
-    return tr("Runs on the {}, as {}.").format(event["device"].upper(), event["device_reason"])
+    return tr("Runs on the {} device, as {}.").format(event["device"].upper(), event["device_reason"])
