@@ -7,6 +7,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from .. import ICON
 from .compare import Compare
+from .craters import Craters
 from .export import Export
 from .install import Install
 from .measure import Measure
@@ -29,5 +30,5 @@ class Provider(QgsProcessingProvider):
         return ["tif", "tiff"]
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (Predict, Measure, Compare, Export, Install):
+        for algorithm in (Predict, Craters, Measure, Compare, Export, Install):
             self.addAlgorithm(algorithm())

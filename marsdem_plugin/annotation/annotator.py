@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
-from qgis.core import Qgis, QgsGeometry, QgsPointXY, QgsProject, QgsRasterLayer, QgsVectorLayer, QgsVectorLayerUtils
+from qgis.core import Qgis, QgsGeometry, QgsPointXY, QgsProject, QgsRasterLayer, QgsVectorLayer
 
+from marsdem.analysis.craters.count_files import is_count_file
 from marsdem.analysis.shapes import circle_through
 from marsdem.errors import MarsDEMError
 
-from ..project import layer_tree
 from ..project.roles import kind_of
 from ..project.terrains import terrain_of
 from ..text import file_stem, tr
@@ -19,9 +19,10 @@ from ..widgets.click_tool import ClickTool, Points
 from ..widgets.dialogs import ask_file
 from ..widgets.tasks import TaskRunner
 from . import export, layers
-from .editing import save_edits, start_editing, undo_step
+from .editing import add_feature, save_edits, start_drawing, undo_step
 from .measuring import Tally, measure_again
 from .origins import origin_warning
+from .sites import Site
 
 RIM_CLICKS = 3
 HINT_MS = 15_000
@@ -40,17 +41,14 @@ class Annotator:
 
     def annotate(self, kind: str = "crater") -> QgsVectorLayer:
         """The layer to draw a kind of feature in. The annotation layers are made if there are none."""
-        layer = layers.layer_to_draw_in(kind, self._elevation(), self._iface.activeLayer())
+        layer = layers.layer_to_draw_in(kind, Site.of_elevation(self._elevation()), self._iface.activeLayer())
         self.follow_elevation()
         return layer
 
     def draw(self, kind: str) -> None:
         """Start drawing features of a kind."""
         layer = self.annotate(kind)
-        layer_tree.node_of(layer).setItemVisibilityCheckedParentRecursive(True)
-        self._iface.setActiveLayer(layer)
-        start_editing(layer)
-        self._runner.dismiss_crs_warnings()
+        start_drawing(self._runner, layer)
         hints = {
             "point": tr("Click to place a point."),
             "crater": tr("Click three places on a crater's rim. Esc starts again."),
@@ -92,20 +90,16 @@ class Annotator:
             layer = next((layer for layer in layers.all_layers() if kind_of(layer) == "crater"), None)
         if layer is None:
             raise MarsDEMError(tr("There is no table to export: select a vector layer in the Layers panel."))
-        formats = {".csv": tr("CSV table")}
-        if kind_of(layer) == "crater":
-            formats[".diam"] = tr("Craterstats count")
 
         def write(path: Path) -> None:
             with self._runner.reporting():
-                if path.suffix.lower() == ".diam":
-                    report = export.export_count(self._elevation(), path)
-                else:
-                    report = export.export_table(layer, path)
+                if is_count_file(path):
+                    raise MarsDEMError(tr("A count needs its area: click Age on the Count tab, then Export count."))
+                report = export.export_table(layer, path)
                 self._report(report.summary, report.warnings)
 
         title = tr("Export {}").format(layer.name())
-        ask_file(self._iface.mainWindow(), title, file_stem(layer.name()).lower(), formats, write)
+        ask_file(self._iface.mainWindow(), title, file_stem(layer.name()).lower(), {".csv": tr("CSV table")}, write)
 
     def _measure_again(self, even_if_current: bool) -> Tally:
         elevation = self._elevation()
@@ -150,4 +144,4 @@ class Annotator:
             ring = [view.mapToLayerCoordinates(layer, point) for point in self._circle(clicks)]
             rim = QgsGeometry.fromPolygonXY([ring])
             with undo_step(layer, tr("Add crater")):
-                layer.addFeature(QgsVectorLayerUtils.createFeature(layer, rim, {}, layer.createExpressionContext()))
+                add_feature(layer, rim)

@@ -2,20 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
-from qgis.core import QgsVectorLayer
+from qgis.core import QgsGeometry, QgsVectorLayer, QgsVectorLayerUtils
 
 from marsdem.errors import MarsDEMError
 
+from ..project import layer_tree
 from ..text import tr
+from ..widgets.tasks import TaskRunner
 
 
 def start_editing(layer: QgsVectorLayer) -> None:
     """Put a layer in edit mode."""
     if not layer.isEditable() and not layer.startEditing():
         raise MarsDEMError(tr("{} cannot be edited: check that its file is there and writable.").format(layer.name()))
+
+
+def start_drawing(runner: TaskRunner, layer: QgsVectorLayer) -> None:
+    """Make a layer visible and editable, and the active one, which is the one that Ctrl+Z acts on."""
+    layer_tree.node_of(layer).setItemVisibilityCheckedParentRecursive(True)
+    runner.iface.setActiveLayer(layer)
+    start_editing(layer)
+    runner.dismiss_crs_warnings()
+
+
+def add_feature(layer: QgsVectorLayer, geometry: QgsGeometry, values: Mapping[str, Any] | None = None) -> None:
+    """Add a feature to a layer that is being edited. Its measurements fill themselves in."""
+    attributes = _by_index(layer, values or {})
+    layer.addFeature(QgsVectorLayerUtils.createFeature(layer, geometry, attributes, layer.createExpressionContext()))
+
+
+def set_values(layer: QgsVectorLayer, feature_id: int, values: Mapping[str, Any]) -> None:
+    """Change a feature's attributes, without measuring it again."""
+    layer.changeAttributeValues(feature_id, _by_index(layer, values), {}, True)
 
 
 @contextmanager
@@ -35,3 +57,8 @@ def save_edits(layer: QgsVectorLayer) -> None:
     if layer.isEditable() and not layer.commitChanges():
         causes = " ".join(layer.commitErrors())
         raise MarsDEMError(tr("{} could not be saved ({}): check the disk.").format(layer.name(), causes))
+
+
+def _by_index(layer: QgsVectorLayer, values: Mapping[str, Any]) -> dict[int, Any]:
+    fields = layer.fields()
+    return {fields.lookupField(name): value for name, value in values.items()}

@@ -19,7 +19,7 @@ from marsdem.errors import MarsDEMError
 
 from ..project.labels import label_features
 from ..text import tr
-from .tables import Field, Table
+from .tables import NOTES_FIELD, Field, Table
 
 #: The expression function that measures a feature.
 FUNCTION = "marsdem_measure"
@@ -44,11 +44,12 @@ def set_up(layer: QgsVectorLayer, table: Table) -> None:
     """Give the layer of a new table its form, its style and its live measurements."""
     layer.setEditorWidgetSetup(layer.fields().indexOf("fid"), QgsEditorWidgetSetup("Hidden", {}))
     for field in table.fields():
-        _set_up_field(layer, table, field)
+        _set_up_field(layer, field)
     layer.renderer().setSymbol(SYMBOLS[layer.geometryType()].createSimple(table.symbol))
-    layer.setDisplayExpression(f"coalesce(label, {table.caption})")
-    label_features(layer, f"concat(label || '\\n', {table.caption})", table.placement)
-    _save_style(layer, table)
+    if table.caption:
+        layer.setDisplayExpression(f"coalesce(label, {table.caption})")
+        label_features(layer, f"concat(label || '\\n', {table.caption})", table.placement)
+    save_style(layer, table)
 
 
 def add_missing_fields(layer: QgsVectorLayer, table: Table) -> None:
@@ -59,10 +60,10 @@ def add_missing_fields(layer: QgsVectorLayer, table: Table) -> None:
         return
     _add_fields(layer, missing)
     for field in [*missing, *unknown_to_project]:
-        _set_up_field(layer, table, field)
+        _set_up_field(layer, field)
     for earlier in table.earlier_captions:
         _replace_caption(layer, earlier, table.caption)
-    _save_style(layer, table)
+    save_style(layer, table)
 
 
 def _measuring_expression(name: str) -> str:
@@ -70,7 +71,7 @@ def _measuring_expression(name: str) -> str:
     return f"map_get(coalesce(eval('{FUNCTION}()'), attributes()), '{name}')"
 
 
-def _set_up_field(layer: QgsVectorLayer, table: Table, field: Field) -> None:
+def _set_up_field(layer: QgsVectorLayer, field: Field) -> None:
     index = layer.fields().indexOf(field.name)
     if field.is_measured:
         layer.setDefaultValueDefinition(index, QgsDefaultValue(_measuring_expression(field.name), True))
@@ -79,13 +80,14 @@ def _set_up_field(layer: QgsVectorLayer, table: Table, field: Field) -> None:
         layer.setEditFormConfig(form)
         return
     layer.setFieldAlias(index, field.alias)
-    widgets = {
-        "landform": QgsEditorWidgetSetup("ValueMap", {"map": [{name: name} for name in ("", *table.landforms)]}),
-        "notes": QgsEditorWidgetSetup("TextEdit", {"IsMultiline": True}),
-    }
-    if field.name in widgets:
-        layer.setEditorWidgetSetup(index, widgets[field.name])
-        layer.setDefaultValueDefinition(index, QgsDefaultValue("''"))  # Otherwise the form shows the word NULL.
+    if field.choices:
+        widget = QgsEditorWidgetSetup("ValueMap", {"map": [{name: name} for name in ("", *field.choices)]})
+    elif field.name == NOTES_FIELD:
+        widget = QgsEditorWidgetSetup("TextEdit", {"IsMultiline": True})
+    else:
+        return
+    layer.setEditorWidgetSetup(index, widget)
+    layer.setDefaultValueDefinition(index, QgsDefaultValue("''"))  # Otherwise the form shows the word NULL.
 
 
 def _added_elsewhere(layer: QgsVectorLayer, table: Table) -> list[Field]:
@@ -121,7 +123,7 @@ def _replace_caption(layer: QgsVectorLayer, earlier: str, caption: str) -> None:
         layer.setLabeling(QgsVectorLayerSimpleLabeling(settings))
 
 
-def _save_style(layer: QgsVectorLayer, table: Table) -> None:
+def save_style(layer: QgsVectorLayer, table: Table) -> None:
     """In the file, so that the table looks and works the same in any project."""
     save = getattr(layer, "saveStyleToDatabaseV2", layer.saveStyleToDatabase)  # QGIS 3.44 deprecates the second.
     save(table.name, "", True, "")

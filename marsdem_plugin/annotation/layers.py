@@ -6,26 +6,24 @@ coordinates mean nothing on any other.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from qgis.core import QgsLayerTreeGroup, QgsMapLayer, QgsProject, QgsRasterLayer, QgsVectorLayer
 
 from marsdem.errors import MarsDEMError
-from marsdem.rasters.companions import run_stem
 from marsdem.rasters.provenance import recorded_file_name
 
 from ..project import folders, layer_tree
 from ..project.layer_files import file_of, open_table
 from ..project.roles import KIND, kind_of
-from ..project.terrains import terrain_of
 from ..project.transforms import can_draw_in
 from ..text import file_stem, tr
 from . import forms, geopackage
 from .geopackage import FORMAT, FORMAT_TAG
+from .sites import METRES_PER_UNIT, UNPLACED_IMAGE, Site
 from .tables import Table, tables
 
-#: A custom property: the file name of the image with no CRS that a layer was drawn on.
-UNPLACED_IMAGE = "marsdem/unplaced_image"
 #: Release 0.1.0 tied annotations and predictions together by their image's absolute path.
 IMAGE_PATH_OF_0_1_0 = "marsdem/image"
 
@@ -37,25 +35,43 @@ def all_layers() -> list[QgsVectorLayer]:
     return [layer for layer in layers if isinstance(layer, QgsVectorLayer) and kind_of(layer)]
 
 
-def layers_on(elevation: QgsRasterLayer) -> list[QgsVectorLayer]:
-    """The annotation layers that can be measured on a DEM. Raises if one of them cannot be used."""
-    image = _unplaced_image(elevation)
-    layers = [layer for layer in all_layers() if layer.customProperty(UNPLACED_IMAGE, "") == image]
+def layers_at(site: Site) -> list[QgsVectorLayer]:
+    """The annotation layers that share a site's ground. Raises if one of them cannot be used."""
+    layers = [layer for layer in all_layers() if layer.customProperty(UNPLACED_IMAGE, "") == site.unplaced_image]
     for layer in layers:
         _check_usable(layer)
+        _keep_scale(layer, site)
     return layers
 
 
-def layer_to_draw_in(kind: str, elevation: QgsRasterLayer, active: QgsMapLayer | None) -> QgsVectorLayer:
+def layers_on(elevation: QgsRasterLayer) -> list[QgsVectorLayer]:
+    """The annotation layers that can be measured on a DEM."""
+    return [layer for layer in layers_at(Site.of_elevation(elevation)) if table_of(layer).measured_as]
+
+
+def distinct(candidates: Iterable[QgsVectorLayer]) -> list[QgsVectorLayer]:
+    """One layer for each table: of a layer and its duplicates, the one with unsaved edits, or else with no filter."""
+    best_last = sorted(candidates, key=lambda layer: (layer.isModified(), not layer.subsetString()))
+    return list({table_key(layer): layer for layer in best_last}.values())
+
+
+def table_key(layer: QgsVectorLayer) -> tuple[Path, str]:
+    """The same for all the layers that show one table, whatever their filters."""
+    return file_of(layer), kind_of(layer)
+
+
+def layer_to_draw_in(kind: str, site: Site, active: QgsMapLayer | None) -> QgsVectorLayer:
     """The layer of a kind, made if need be. Of several, the one in the active layer's file, or else the topmost."""
-    layers = [layer for layer in layers_on(elevation) if _overlays(layer, elevation)]
+    layers = [layer for layer in layers_at(site) if _overlays(layer, site)]
+    layers.sort(key=lambda layer: bool(layer.subsetString()))  # QGIS may refuse to edit a filtered one.
     if not layers:
-        layers = _create(elevation)
+        layers = _create(site)
     if active in layers:
         layers = [layer for layer in layers if file_of(layer) == file_of(active)]
     layer = next((layer for layer in layers if kind_of(layer) == kind), None)
     if layer is None:
         layer = _add_beside(layers[0], kind)
+    _keep_scale(layer, site)
     upgrade(layer)
     return layer
 
@@ -83,18 +99,9 @@ def forget_image_path(layer: QgsMapLayer) -> None:
         layer.setCustomProperty(UNPLACED_IMAGE, recorded_file_name(image))
 
 
-def _unplaced_image(elevation: QgsRasterLayer) -> str:
-    """Empty for a DEM that has a place on Mars."""
-    terrain = terrain_of(elevation)
-    if terrain.wkt:
-        return ""
-    image = terrain.provenance.image if terrain.provenance else ""
-    return recorded_file_name(image or terrain.path)
-
-
-def _overlays(layer: QgsVectorLayer, elevation: QgsRasterLayer) -> bool:
-    """Whether what is drawn over the DEM would show there."""
-    return bool(_unplaced_image(elevation)) or can_draw_in(elevation.extent(), elevation.crs(), layer.crs())
+def _overlays(layer: QgsVectorLayer, site: Site) -> bool:
+    """Whether what is drawn over the site would show there."""
+    return bool(site.unplaced_image) or can_draw_in(site.layer.extent(), site.layer.crs(), layer.crs())
 
 
 def _check_usable(layer: QgsVectorLayer) -> None:
@@ -105,15 +112,21 @@ def _check_usable(layer: QgsVectorLayer) -> None:
         raise MarsDEMError(tr("{} was made by a newer MarsDEM: update the plugin.").format(layer.name()))
 
 
-def _create(elevation: QgsRasterLayer) -> list[QgsVectorLayer]:
+def _keep_scale(layer: QgsVectorLayer, site: Site) -> None:
+    if site.metres_per_unit:
+        layer.setCustomProperty(METRES_PER_UNIT, float(site.metres_per_unit))
+
+
+def _create(site: Site) -> list[QgsVectorLayer]:
     """Make a new GeoPackage, and add its layers at the top of the project."""
-    terrain = terrain_of(elevation)
-    path = folders.unused(f"{file_stem(run_stem(terrain.path))}_annotations", ".gpkg")
-    geopackage.create(path, tables().values(), terrain.wkt)
+    path = folders.unused(f"{file_stem(site.stem)}_annotations", ".gpkg")
+    first_tables = {kind: table for kind, table in tables().items() if not table.is_for_counting}
+    geopackage.create(path, first_tables.values(), site.wkt)
     group = QgsProject.instance().layerTreeRoot().insertGroup(0, path.stem)
     layers = []
-    for kind, table in tables().items():
-        layer = _open(path, kind, elevation, _unplaced_image(elevation))
+    for kind, table in first_tables.items():
+        layer = _open(path, kind, site.layer, site.unplaced_image)
+        _keep_scale(layer, site)
         forms.set_up(layer, table)
         layer_tree.add_to(group, layer)
         layers.append(layer)
@@ -121,17 +134,17 @@ def _create(elevation: QgsRasterLayer) -> list[QgsVectorLayer]:
 
 
 def _add_beside(sibling: QgsVectorLayer, kind: str) -> QgsVectorLayer:
-    """Show a table that was removed from the project, or that the file is too old to have."""
+    """Show a table that was removed from the project, or that the file does not have yet."""
     path = file_of(sibling)
     table = tables()[kind]
     geopackage.add_table_if_missing(path, table)
     layer = _open(path, kind, sibling, sibling.customProperty(UNPLACED_IMAGE, ""))
     _, has_style = layer.loadDefaultStyle()
     forget_image_path(layer)
-    if not (has_style and forms.is_measured(layer, table.height_field)):
+    if not has_style or (table.measured_as and not forms.is_measured(layer, table.height_field)):
         forms.set_up(layer, table)
     group: QgsLayerTreeGroup = layer_tree.node_of(sibling).parent()
-    layer_tree.add_to(group, layer, 0)
+    layer_tree.add_to(group, layer, -1 if table.is_for_counting else 0)
     return layer
 
 

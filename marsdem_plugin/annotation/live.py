@@ -22,8 +22,9 @@ from ..project.terrains import elevation_layers
 from ..text import tr
 from .forms import FUNCTION
 from .layers import table_of
-from .measuring import elevation_of, loses_ground, measure_geometries
+from .measuring import elevation_of, loses_ground, measure_geometries, measure_size
 from .origins import Origin, Values, dem_name, values_of
+from .tables import SHARE_FIELD
 
 
 class MeasureFunction(QgsExpressionFunction):
@@ -33,7 +34,7 @@ class MeasureFunction(QgsExpressionFunction):
         super().__init__(FUNCTION, 0, "MarsDEM", tr("The measurements of an annotation feature, as a map."))
         # QGIS calls once for each field, so the answers for the last geometry are kept, by their origin.
         self._last_geometry: tuple[str, bytes] | None = None
-        self._answers: dict[Origin, Values] = {}
+        self._answers: dict[Origin | None, Values] = {}
 
     def usesGeometry(self, _node: object) -> bool:
         return True
@@ -59,16 +60,22 @@ class MeasureFunction(QgsExpressionFunction):
         if own_elevation is not None:
             return self._measure(layer, own_elevation, feature)
         is_reshaped = layer.editBuffer() is not None and layer.editBuffer().isFeatureGeometryChanged(feature.id())
+        if new is None and (is_reshaped or not old.get(SHARE_FIELD)):
+            return {**old, **self._measure(layer, None, feature)}
         return new if is_reshaped else None
 
-    def _measure(self, layer: QgsVectorLayer, elevation: QgsRasterLayer, feature: QgsFeature) -> Values:
+    def _measure(self, layer: QgsVectorLayer, elevation: QgsRasterLayer | None, feature: QgsFeature) -> Values:
+        """With no DEM, only its size."""
         geometry = layer.id(), bytes(feature.geometry().asWkb())
         if geometry != self._last_geometry:
             self._last_geometry = geometry
             self._answers = {}
-        origin = Origin.of_elevation(elevation)
+        origin = None if elevation is None else Origin.of_elevation(elevation)
         if origin not in self._answers:
-            self._answers[origin] = measure_geometries(layer, elevation, [feature.geometry()])[0]
+            if elevation is None:
+                self._answers[origin] = measure_size(layer, feature.geometry())
+            else:
+                self._answers[origin] = measure_geometries(layer, elevation, [feature.geometry()])[0]
         return self._answers[origin]
 
 

@@ -5,17 +5,28 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from qgis.core import QgsCoordinateReferenceSystem, QgsGeometry, QgsProject, QgsRasterLayer, QgsVectorLayer
+import numpy as np
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsFeatureRequest,
+    QgsGeometry,
+    QgsProject,
+    QgsRasterLayer,
+    QgsVectorLayer,
+)
 
+from marsdem.analysis.craters.areas import CountArea
+from marsdem.analysis.craters.marks import DIAMETER_FIELD, Marks
 from marsdem.analysis.measurements import FIELDS, as_rows, measure
 
-from ..project.features import shapes_of
+from ..project.features import shapes_of, wkb_of
 from ..project.terrains import terrain_of
 from ..text import tr
 from . import forms, layers
 from .editing import undo_step
-from .origins import Origin, Values, values_of
-from .tables import SHARE_FIELD, Table
+from .origins import Origin, Values, value_of
+from .sites import ground_of
+from .tables import DEM_FIELD, SHARE_FIELD, Table
 
 #: A custom property: the ID of the elevation layer that new and edited features are measured on.
 ELEVATION = "marsdem/elevation"
@@ -60,6 +71,24 @@ def measure_geometries(
     return [{**blank, **dict(zip(columns, row)), **origin} for row in as_rows(columns)]
 
 
+def measure_size(layer: QgsVectorLayer, geometry: QgsGeometry) -> Values:
+    """What needs no DEM: a crater's diameter and place, or a polygon's area."""
+    measured_as = layers.table_of(layer).measured_as
+    if measured_as == "crater":
+        return measure_places(Marks.of_rims(ground_of(layer), [wkb_of(geometry)]))[0]
+    if measured_as != "polygon":
+        return {}
+    columns = {"area_km2": np.array([CountArea(ground_of(layer), [wkb_of(geometry)]).area_km2])}
+    return dict(zip(columns, as_rows(columns)[0]))
+
+
+def measure_places(craters: Marks) -> list[Values]:
+    """Each crater's diameter, longitude and latitude."""
+    lon_deg, lat_deg = craters.ground.lonlat(craters.centres).T
+    columns = {DIAMETER_FIELD: craters.diameters_m, "lon_deg": lon_deg % 360, "lat_deg": lat_deg}
+    return [dict(zip(columns, row)) for row in as_rows(columns)]
+
+
 def loses_ground(table: Table, old: Values, new: Values) -> bool:
     """Whether new values rest on less of a feature than its old ones do."""
     if old.get(table.height_field) is not None and new[table.height_field] is None:
@@ -78,27 +107,57 @@ def measure_again(layer: QgsVectorLayer, elevation: QgsRasterLayer, even_if_curr
     """
     layer.setCustomProperty(ELEVATION, elevation.id())
     table = layers.table_of(layer)
-    origin = Origin.of_elevation(elevation)
-    features = [
-        feature for feature in layer.getFeatures() if even_if_current or Origin.of_feature(values_of(feature)) != origin
-    ]
+    request = QgsFeatureRequest()
+    if not even_if_current:
+        request.setFilterExpression(_is_stale_expression(layer, elevation))
+    features = list(layer.getFeatures(request))
     if not features:
         return Tally()
     rows = measure_geometries(layer, elevation, [feature.geometry() for feature in features])
+    table_fields = (table.height_field, SHARE_FIELD)
     covered = {
         feature.id(): new
         for feature, new in zip(features, rows)
-        if new[SHARE_FIELD] and not loses_ground(table, values_of(feature), new)
+        if new[SHARE_FIELD] and not loses_ground(table, {name: value_of(feature, name) for name in table_fields}, new)
     }
     if covered:
-        _write(layer, covered)
+        _write(layer, covered, {feature.id() for feature in features if not value_of(feature, DEM_FIELD)})
     return Tally(len(covered), len(features) - len(covered))
 
 
-def _write(layer: QgsVectorLayer, values_by_id: dict[int, Values]) -> None:
+def _is_stale_expression(layer: QgsVectorLayer, elevation: QgsRasterLayer) -> str:
+    """The DEM of one view passes over the craters that were found in the rest of a strip, and never measured."""
+    is_other = Origin.of_elevation(elevation).is_other_expression(layer)
+    if layer.crs() != elevation.crs():
+        return is_other
+    is_near = f"intersects_bbox($geometry, geom_from_wkt('{elevation.extent().asWktPolygon()}'))"
+    return f"({is_other}) AND (attribute('{DEM_FIELD}') IS NOT NULL OR {is_near})"
+
+
+def _write(layer: QgsVectorLayer, values_by_id: dict[int, Values], unmeasured_ids: set[int]) -> None:
+    """Features with no values to go back to, as a large search leaves them, are written straight to the file."""
     layers.upgrade(layer)
     indices = {name: index for index, name in enumerate(layer.fields().names()) if forms.is_measured(layer, name)}
-    with undo_step(layer, tr("Measure again")):
-        for feature_id, values in values_by_id.items():
-            changes = {indices[name]: value for name, value in values.items() if name in indices}
-            layer.changeAttributeValues(feature_id, changes, {}, True)
+    changes = {
+        feature_id: {indices[name]: value for name, value in values.items() if name in indices}
+        for feature_id, values in values_by_id.items()
+    }
+    direct = {feature_id: changes[feature_id] for feature_id in _unedited(layer, unmeasured_ids & set(changes))}
+    if direct and layer.dataProvider().changeAttributeValues(direct):
+        changes = {feature_id: values for feature_id, values in changes.items() if feature_id not in direct}
+        layer.reload()
+        layer.triggerRepaint()
+    if changes:
+        with undo_step(layer, tr("Measure again")):
+            for feature_id, values in changes.items():
+                layer.changeAttributeValues(feature_id, values, {}, True)
+
+
+def _unedited(layer: QgsVectorLayer, feature_ids: set[int]) -> set[int]:
+    """Those that are in the file just as the layer shows them."""
+    edits = layer.editBuffer()
+    if edits is None:
+        return feature_ids
+    if edits.addedAttributes() or edits.deletedAttributeIds():
+        return set()
+    return feature_ids - {*edits.addedFeatures(), *edits.changedGeometries(), *edits.changedAttributeValues()}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qgis.core import QgsFeature, QgsRasterLayer, QgsVectorLayer
+from qgis.core import Qgis, QgsExpression, QgsFeature, QgsFeatureRequest, QgsRasterLayer, QgsVectorLayer
 
 from marsdem.analysis.measurements import RULES_VERSION
 from marsdem.rasters import locations
@@ -18,8 +18,10 @@ from ..project.folders import folder_name
 from ..project.layer_files import gdal_path
 from ..project.terrains import terrain_of
 from ..text import tr
-from .tables import DEM_FIELD, RULES_FIELD, RUN_FIELD, SHARE_FIELD
+from .tables import DEM_FIELD, ORIGIN_FIELDS, RULES_FIELD, RUN_FIELD, SHARE_FIELD
 
+#: The flag moved to ``Qgis`` in 3.36.
+NO_GEOMETRY = (getattr(Qgis, "FeatureRequestFlag", None) or QgsFeatureRequest.Flag).NoGeometry
 #: Enough of a run's hash to tell a project's runs apart.
 RUN_CHARACTERS = 8
 #: A feature's attributes by name, with None for no value.
@@ -48,6 +50,14 @@ class Origin:
     def values(self) -> dict[str, Any]:
         return {DEM_FIELD: self.dem, RUN_FIELD: self.run, RULES_FIELD: self.rules}
 
+    def is_other_expression(self, layer: QgsVectorLayer) -> str:
+        """A filter for the features of any other origin, which is far quicker than reading each of a large count."""
+        if any(layer.fields().lookupField(name) < 0 for name in ORIGIN_FIELDS):
+            return "TRUE"
+        return " OR ".join(
+            f'"{name}" IS NOT {QgsExpression.quotedValue(value)}' for name, value in self.values().items()
+        )
+
     def describe(self) -> str:
         if self.rules != RULES_VERSION:
             return tr("{} by another release's rules").format(self.dem)
@@ -67,10 +77,23 @@ def values_of(feature: QgsFeature) -> Values:
     return {name: plain(value) for name, value in zip(feature.fields().names(), feature.attributes())}
 
 
+def value_of(feature: QgsFeature, name: str) -> Any:
+    """One attribute; None where it is empty, or the table lacks it."""
+    index = feature.fieldNameIndex(name)
+    return None if index < 0 else plain(feature[index])
+
+
 def origin_warning(layer: QgsVectorLayer) -> str:
     """A sentence if a layer's values are not all of one origin, by today's rules; otherwise an empty string."""
-    rows = map(values_of, layer.getFeatures())
-    counts = Counter(Origin.of_feature(values) for values in rows if values.get(SHARE_FIELD))
+    if layer.fields().lookupField(SHARE_FIELD) < 0:
+        return ""
+    names = [name for name in ORIGIN_FIELDS if layer.fields().lookupField(name) >= 0]
+    request = QgsFeatureRequest().setFilterExpression(f'"{SHARE_FIELD}" > 0').setFlags(NO_GEOMETRY)
+    features = layer.getFeatures(request.setSubsetOfAttributes(names, layer.fields()))
+    stored = Counter(tuple(plain(feature[name]) for name in names) for feature in features)
+    counts: Counter[Origin] = Counter()
+    for values, count in stored.items():
+        counts[Origin.of_feature(dict(zip(names, values)))] += count
     listing = "; ".join(tr("{:,} on {}").format(count, origin.describe()) for origin, count in counts.most_common())
     if len(counts) > 1:
         message = tr("{} mixes measurements: {}. Its measured_ columns tell them apart.")

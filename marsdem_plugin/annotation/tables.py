@@ -11,17 +11,31 @@ from dataclasses import dataclass
 from osgeo import ogr
 from qgis.core import Qgis
 
+from marsdem.analysis.craters import marks
+from marsdem.analysis.craters.chronology import CHRONOLOGIES
 from marsdem.analysis.measurements import FIELDS
 
 from ..text import tr
 
+LABEL_FIELD = "label"
+LANDFORM_FIELD = "landform"
+NOTES_FIELD = "notes"
 #: The DEM, its run's hash if MarsDEM made it, and the backend's ``RULES_VERSION``. The last two are empty in what
 #: release 0.1.0 measured.
 DEM_FIELD = "measured_on"
 RUN_FIELD = "measured_run"
 RULES_FIELD = "measured_rules"
+ORIGIN_FIELDS = (DEM_FIELD, RUN_FIELD, RULES_FIELD)
 SHARE_FIELD = "valid_share"
+#: How a count area is dated. Empty means the default chronology, and all the diameters that the count is complete for.
+CHRONOLOGY_FIELD = "chronology"
+RANGE_FIELDS = ("range_min_km", "range_max_km")
+#: Of a search: what found its craters, as a phrase.
+DETECTOR_FIELD = "detector"
+#: Of a square of the grid: 1 once somebody has looked at all of it.
+DONE_FIELD = "is_done"
 
+AREA_CAPTION = "round(area_km2, 2) || ' km²'"
 CRATER_SIZE = "'D ' || round(diameter_m) || ' m'"
 CRATER_DEPTH = "coalesce(', d ' || round(depth_m) || ' m', '')"
 CRATER_CAPTION = (
@@ -32,12 +46,13 @@ CRATER_CAPTION = (
 
 @dataclass(frozen=True)
 class Field:
-    """A measured field fills itself in. The others are the user's, and have an ``alias`` to show in the form."""
+    """A measured field fills itself in. The others have an ``alias`` to show in the form, and may offer ``choices``."""
 
     name: str
     is_number: bool = False
     is_measured: bool = False
     alias: str = ""
+    choices: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,36 +63,39 @@ class Table:
         name: In the file.
         title: In the project.
         geometry: OGR's type.
-        measured_as: A key of the backend's ``FIELDS``.
-        height_field: A measurement that is empty wherever the DEM could not give heights.
-        landforms: What the form offers.
         symbol: The properties of a simple QGIS symbol.
+        landforms: What the form offers. With none, the table has no such field.
+        own_fields: What it holds besides a label, notes and measurements.
+        measured_as: A key of the backend's ``FIELDS``; empty for a table that is not measured.
+        height_field: A measurement that is empty wherever the DEM could not give heights.
         placement: Where labels go.
-        caption: The expression for what the map shows under a feature's label.
+        caption: The expression for what the map shows under a feature's label; empty for no labels.
         earlier_captions: Those of earlier releases, which are replaced where the user left them as they were.
+        is_for_counting: Whether it is made only when a count first needs it.
     """
 
     name: str
     title: str
     geometry: int
-    measured_as: str
-    height_field: str
-    landforms: tuple[str, ...]
     symbol: dict[str, str]
-    placement: Qgis.LabelPlacement
-    caption: str
+    landforms: tuple[str, ...] = ()
+    own_fields: tuple[Field, ...] = ()
+    measured_as: str = ""
+    height_field: str = ""
+    placement: Qgis.LabelPlacement = Qgis.LabelPlacement.AroundPoint
+    caption: str = ""
     earlier_captions: tuple[str, ...] = ()
+    is_for_counting: bool = False
 
     def fields(self) -> list[Field]:
-        return [
-            Field("label", alias=tr("Label")),
-            Field("landform", alias=tr("Landform")),
-            Field("notes", alias=tr("Notes")),
-            *(Field(name, is_number=True, is_measured=True) for name in FIELDS[self.measured_as]),
-            Field(DEM_FIELD, is_measured=True),
-            Field(RUN_FIELD, is_measured=True),
-            Field(RULES_FIELD, is_number=True, is_measured=True),
-        ]
+        fields = [Field(LABEL_FIELD, alias=tr("Label"))]
+        if self.landforms:
+            fields.append(Field(LANDFORM_FIELD, alias=tr("Landform"), choices=self.landforms))
+        fields += [Field(NOTES_FIELD, alias=tr("Notes")), *self.own_fields]
+        if self.measured_as:
+            fields += [Field(name, is_number=True, is_measured=True) for name in FIELDS[self.measured_as]]
+            fields += [Field(name, is_number=name == RULES_FIELD, is_measured=True) for name in ORIGIN_FIELDS]
+        return fields
 
 
 def tables() -> dict[str, Table]:
@@ -112,6 +130,11 @@ def tables() -> dict[str, Table]:
             measured_as="crater",
             height_field="depth_m",
             landforms=("fresh", "degraded", "buried", "secondary", "pedestal", "other"),
+            own_fields=(
+                Field(marks.CLASS_FIELD, alias=tr("Class"), choices=marks.CLASSES),
+                Field(marks.STATUS_FIELD, alias=tr("Status"), choices=(marks.FOUND, marks.ACCEPTED, marks.REJECTED)),
+                Field(marks.SCORE_FIELD, is_number=True, alias=tr("Detector's score")),
+            ),
             symbol={"color": "0,0,0,0", "outline_color": "#ffe600", "outline_width": "0.5"},
             placement=Qgis.LabelPlacement.OutsidePolygons,
             caption=CRATER_CAPTION,
@@ -135,6 +158,38 @@ def tables() -> dict[str, Table]:
             ),
             symbol={"color": "0,229,255,40", "outline_color": "#00e5ff", "outline_width": "0.5"},
             placement=Qgis.LabelPlacement.AroundPoint,
-            caption="round(area_km2, 2) || ' km²'",
+            caption=AREA_CAPTION,
+        ),
+        "count_area": Table(
+            name=marks.AREAS_LAYER_NAME,
+            title=tr("Count areas"),
+            geometry=ogr.wkbMultiPolygon,
+            own_fields=(
+                Field(CHRONOLOGY_FIELD, alias=tr("Chronology"), choices=tuple(CHRONOLOGIES)),
+                Field(RANGE_FIELDS[0], is_number=True, alias=tr("Dated from (km)")),
+                Field(RANGE_FIELDS[1], is_number=True, alias=tr("Dated to (km)")),
+            ),
+            measured_as="polygon",
+            height_field="elevation_mean_m",
+            symbol={"color": "0,0,0,0", "outline_color": "#ffffff", "outline_width": "0.7"},
+            placement=Qgis.LabelPlacement.Line,  # In the middle it would hide whichever crater is under review.
+            caption=AREA_CAPTION,
+            is_for_counting=True,
+        ),
+        "grid": Table(
+            name="review_grid",
+            title=tr("Review grid"),
+            geometry=ogr.wkbMultiPolygon,
+            own_fields=(Field(DONE_FIELD, is_number=True, alias=tr("Done")),),
+            symbol={"color": "0,0,0,0", "outline_color": "#ffffff", "outline_width": "0.2"},
+            is_for_counting=True,
+        ),
+        "search": Table(
+            name="searches",
+            title=tr("Searched ground"),
+            geometry=ogr.wkbPolygon,
+            own_fields=(Field(DETECTOR_FIELD, alias=tr("Detector")),),
+            symbol={"color": "0,0,0,0", "outline_color": "#ff7ad9", "outline_width": "0.2", "outline_style": "dot"},
+            is_for_counting=True,
         ),
     }

@@ -12,6 +12,7 @@ from ..predict.predictor import Predictor
 from ..project.terrains import is_elevation
 from ..text import duration, tr
 from ..widgets.tasks import TaskRunner
+from .count_tab import CountTab
 from .map_tab import MapTab
 from .predict_tab import PredictTab
 
@@ -20,7 +21,7 @@ NARROWEST_CHARACTERS = 58
 
 
 class Dock(QgsDockWidget):
-    """Two tabs, over the progress of whatever is running."""
+    """Three tabs, over the progress of whatever is running."""
 
     def __init__(self, runner: TaskRunner, predictor: Predictor) -> None:
         super().__init__("MarsDEM")
@@ -29,9 +30,11 @@ class Dock(QgsDockWidget):
         self._time_left = ""
         self.predict_tab = PredictTab(runner, predictor)
         self.map_tab = MapTab(runner)
+        self.count_tab = CountTab(runner, self.map_tab)
         self.tabs = QTabWidget()
         self.tabs.addTab(_scrolling(self.predict_tab), tr("Predict"))
         self.tabs.addTab(_scrolling(self.map_tab), tr("Map"))
+        self.tabs.addTab(_scrolling(self.count_tab), tr("Count"))
         self.tabs.setMinimumWidth(NARROWEST_CHARACTERS * self.fontMetrics().averageCharWidth())
 
         self._progress_bar = QProgressBar()
@@ -53,8 +56,8 @@ class Dock(QgsDockWidget):
         predictor.predicted.connect(self._choose_elevation)
 
     def show_tab(self, tab: QWidget) -> None:
-        """Open the panel on ``predict_tab`` or ``map_tab``."""
-        self.tabs.setCurrentIndex([self.predict_tab, self.map_tab].index(tab))
+        """Open the panel on one of its tabs."""
+        self.tabs.setCurrentIndex([self.predict_tab, self.map_tab, self.count_tab].index(tab))
         self.setUserVisible(True)
 
     def _note_time_left(self, _image_id: str, event: Event) -> None:

@@ -28,7 +28,7 @@ MENU = "&MarsDEM"
 
 
 class Interface:
-    """The toolbar, the Raster menu's entries and the two panels."""
+    """The toolbar, the Raster menu's entries and the panels."""
 
     def __init__(self, iface: QgisInterface) -> None:
         self._iface = iface
@@ -38,10 +38,12 @@ class Interface:
         self._output_offer = OutputOffer(self.runner)
         self.dock = Dock(self.runner, self.predictor)
         self.profile = self.dock.map_tab.profile
+        self.age = self.dock.count_tab.age
         iface.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, self.dock)
-        iface.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, self.profile)
         self.dock.hide()
-        self.profile.hide()
+        for dock in (self.profile, self.age):
+            iface.addDockWidget(Qt.DockWidgetArea.BottomDockWidgetArea, dock)
+            dock.hide()
 
         self.actions: dict[str, QAction] = {}
         self._add_menu()
@@ -58,19 +60,22 @@ class Interface:
         QgsProject.instance().layersRemoved.disconnect(forget_terrains)
         forget_terrains()
         QgsExpression.unregisterFunction(forms.FUNCTION)
-        tools = (self.profile.tool, self.dock.map_tab.annotator.crater_tool)
+        review = self.dock.count_tab.review
+        click_tools = (self.profile.tool, self.dock.map_tab.annotator.crater_tool, review.tool)
+        tools = (*click_tools, self.dock.count_tab.areas.tool)
         for tool in tools:
             self._iface.mapCanvas().unsetMapTool(tool)
-            tool.sketch.remove()
-        self.profile.sketch.remove()
+        for sketch in (self.profile.sketch, review.highlight, *(tool.sketch for tool in click_tools)):
+            sketch.remove()
         for action in self.actions.values():
             self._iface.removePluginRasterMenu(MENU, action)
             self._iface.unregisterMainWindowAction(action)
-        for dock in (self.dock, self.profile):
+        for dock in (self.dock, self.profile, self.age):
             self._iface.removeDockWidget(dock)
         for part in (
             self.dock,
             self.profile,
+            self.age,
             self._toolbar,
             self._upgrades,
             self._output_offer,
@@ -86,6 +91,7 @@ class Interface:
         self.actions["panel"].setIcon(QgsApplication.getThemeIcon("mActionOptions.svg"))
         self.dock.setToggleVisibilityAction(self.actions["panel"])
         self._add_action("annotate", tr("Annotate"), self._annotate)
+        self._add_action("count", tr("Count craters"), partial(self.dock.show_tab, self.dock.count_tab))
         self._add_action("sample", tr("Load sample"), self._load_sample)
         self._add_action("gather", tr("Copy outputs into the project's folder…"), self._output_offer.offer)
         algorithms = {

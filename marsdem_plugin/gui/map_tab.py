@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
 from functools import partial
 
-from qgis.core import Qgis, QgsApplication, QgsProject, QgsRasterLayer, QgsSettings
+from qgis.core import Qgis, QgsProject, QgsRasterLayer, QgsSettings
 from qgis.gui import QgsMapLayerComboBox
-from qgis.PyQt.QtWidgets import QFormLayout, QGridLayout, QGroupBox, QLineEdit, QPushButton, QWidget
+from qgis.PyQt.QtWidgets import QFormLayout, QLineEdit, QPushButton, QWidget
 
 from marsdem.analysis.products.methods import methods_text
 
 from ..annotation.annotator import Annotator
 from ..annotation.layers import all_layers
 from ..annotation.measuring import elevation_of
+from ..counting.images import show_in_true_place
 from ..products import figure, overlays, view3d
 from ..products.stereo import StereoSearch
+from ..project import roles
 from ..project.terrains import is_elevation, terrain_of
 from ..text import tr
 from ..widgets.dialogs import show_text
 from ..widgets.editors import narrow
 from ..widgets.tasks import TaskRunner
+from .buttons import button, section
 from .profile_dock import ProfileDock
 
 THRESHOLDS_KEY = "marsdem/slope_thresholds"
 DEFAULT_THRESHOLDS = "5 15 25"
-BUTTONS_A_ROW = 2
 
 
 class MapTab(QWidget):
@@ -35,6 +36,7 @@ class MapTab(QWidget):
         super().__init__()
         self._runner = runner
         self._iface = runner.iface
+        self._button = partial(button, runner)
         self.annotator = Annotator(runner, self.elevation)
         self.profile = ProfileDock(runner, self.elevation)
         self.layers = narrow(QgsMapLayerComboBox())
@@ -45,9 +47,9 @@ class MapTab(QWidget):
         self.thresholds.textChanged.connect(partial(QgsSettings().setValue, THRESHOLDS_KEY))
         form = QFormLayout(self)
         form.addRow(tr("Elevation"), self.layers)
-        form.addRow(_section(tr("Annotate"), self._annotation_buttons()))
-        form.addRow(_section(tr("Show"), [*self._product_buttons(), self.thresholds]))
-        form.addRow(_section(tr("Publish"), self._publishing_buttons()))
+        form.addRow(section(tr("Annotate"), self._annotation_buttons()))
+        form.addRow(section(tr("Show"), [*self._product_buttons(), self.thresholds]))
+        form.addRow(section(tr("Publish"), self._publishing_buttons()))
         QgsProject.instance().layersAdded.connect(self._list_elevations)
         QgsProject.instance().readProject.connect(self._choose_annotated_elevation)
         self._list_elevations()
@@ -55,8 +57,21 @@ class MapTab(QWidget):
 
     def elevation(self) -> QgsRasterLayer:
         """The layer that the tools work on. Raises if there is none, or it is not a usable DEM."""
-        terrain_of(self.layers.currentLayer())
-        return self.layers.currentLayer()
+        layer = self.layers.currentLayer()
+        is_misplaced = bool(terrain_of(layer).dem.placement.corrections)
+        # What an earlier release drew on such a DEM lies where QGIS shows it, and must stay with it.
+        if is_misplaced and not any(elevation_of(annotations) is layer for annotations in all_layers()):
+            layer = self._choose_true_place(layer)
+        return layer
+
+    def _choose_true_place(self, misplaced: QgsRasterLayer) -> QgsRasterLayer:
+        """What is drawn over a DEM whose label QGIS misreads would lie off its ground on any other."""
+        placed = show_in_true_place(misplaced, self._iface.mapCanvas())
+        placed.setCustomProperty(roles.ROLE, roles.ELEVATION)
+        self._list_elevations()
+        self.layers.setLayer(placed)
+        self._runner.dismiss_crs_warnings()
+        return placed
 
     def _list_elevations(self) -> None:
         layers = QgsProject.instance().mapLayers().values()
@@ -69,12 +84,6 @@ class MapTab(QWidget):
             if elevation is not None:
                 self.layers.setLayer(elevation)
                 return
-
-    def _button(self, label: str, tip: str, theme_icon: str, action: Callable[[], object]) -> QPushButton:
-        button = QPushButton(QgsApplication.getThemeIcon(theme_icon), label)
-        button.setToolTip(tip)
-        button.clicked.connect(self._runner.guarded(action))
-        return button
 
     def _annotation_buttons(self) -> list[QPushButton]:
         draw = self.annotator.draw
@@ -142,7 +151,7 @@ class MapTab(QWidget):
             ),
             self._button(
                 tr("Export table…"),
-                tr("The active layer as CSV, or craters for Craterstats"),
+                tr("The active layer as CSV"),
                 "mActionOpenTable.svg",
                 self.annotator.export,
             ),
@@ -168,13 +177,3 @@ class MapTab(QWidget):
     def _show_methods(self) -> None:
         text = methods_text(terrain_of(self.elevation()))
         show_text(self, tr("Made from the layer's own record. Add the image's own credit."), text)
-
-
-def _section(title: str, widgets: Sequence[QWidget]) -> QGroupBox:
-    box = QGroupBox(title)
-    grid = QGridLayout(box)
-    for index, widget in enumerate(widgets):
-        row, column = divmod(index, BUTTONS_A_ROW)
-        grid.addWidget(widget, row, column)
-        grid.setColumnStretch(column, 1)
-    return box

@@ -32,6 +32,7 @@ from ..project.terrains import terrain_of
 from ..text import tr, unreachable
 from ..widgets.click_tool import ClickTool, Sketch
 from ..widgets.dialogs import ask_file, plain_label
+from ..widgets.figure_files import figure_formats
 from ..widgets.profile_plot import NO_CURSOR, ProfilePlot
 from ..widgets.tasks import TaskRunner
 
@@ -171,7 +172,7 @@ class ProfileDock(QgsDockWidget):
 
         if self.plot.profile is None:
             raise MarsDEMError(tr("There is no profile to export: draw a line first."))
-        formats = {".png": tr("PNG picture"), ".svg": tr("SVG drawing"), ".csv": tr("CSV table")}
+        formats = {**figure_formats(), ".csv": tr("CSV table")}
         ask_file(self, tr("Export the profile"), "profile", formats, write)
 
 

@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from qgis.PyQt.QtCore import QEvent, QPoint, QRect, QRectF, QSize, Qt, pyqtSignal
-from qgis.PyQt.QtGui import QColor, QImage, QKeyEvent, QMouseEvent, QPaintDevice, QPainter, QPalette
-from qgis.PyQt.QtSvg import QSvgGenerator
+from qgis.PyQt.QtCore import QEvent, QRectF, QSize, Qt, pyqtSignal
+from qgis.PyQt.QtGui import QColor, QKeyEvent, QMouseEvent, QPainter
 from qgis.PyQt.QtWidgets import QWidget
 
 from marsdem.analysis.measurements import as_rows
 from marsdem.analysis.morphometry.profile import Profile
 from marsdem.analysis.tables.text import write_csv
 from marsdem.errors import MarsDEMError
-from marsdem.files import publishing
 
 from ..text import tr
+from .figure_files import screen_colours, write_figure
 from .profile_chart import Chart
 
 NO_CURSOR = -1
 #: An arrow key crosses the profile in this many steps.
 KEY_STEPS = 100
-MID_LIGHTNESS = 127
 FIGURE_PX = QSize(900, 360)
-FIGURE_FONT_PX = 14
-#: A PNG has this many pixels for each of the figure's, which is enough for print.
-PNG_SCALE = 3
 #: Under a centimetre, even in degrees.
 COORDINATE_DECIMALS = 7
 
@@ -65,18 +61,16 @@ class ProfilePlot(QWidget):
         self.update()
 
     def export(self, path: Path) -> None:
-        """Write the samples as CSV, or the chart as PNG or SVG on white."""
-        writers = {".csv": self._write_csv, ".png": self._write_png, ".svg": self._write_svg}
-        write = writers.get(path.suffix.lower())
-        if self.profile is None or write is None:
-            message = tr("{} cannot be written: draw a profile, and end the name in .png, .svg or .csv.")
-            raise MarsDEMError(message.format(path.name))
-        write(self.profile, path)
+        """Write the samples as CSV, or the chart as a figure."""
+        if self.profile is None:
+            raise MarsDEMError(tr("{} cannot be written: draw a profile first.").format(path.name))
+        if path.suffix.lower() == ".csv":
+            self._write_csv(self.profile, path)
+        else:
+            write_figure(path, FIGURE_PX, self.font(), partial(self._paint_figure, self.profile))
 
     def paintEvent(self, _event: QEvent) -> None:
-        paper = self.palette().color(QPalette.ColorRole.Window)
-        # QGIS's themes do not all set the palette's text colour.
-        ink = QColor("black" if paper.lightness() > MID_LIGHTNESS else "#e6e6e6")
+        paper, ink = screen_colours(self)
         with QPainter(self) as painter:
             painter.fillRect(self.rect(), paper)
             painter.setPen(ink)
@@ -120,32 +114,5 @@ class ProfilePlot(QWidget):
         rows = ([*row, *point] for row, point in zip(as_rows(columns), points))
         write_csv(path, [*columns, "x", "y"], rows)
 
-    def _write_png(self, profile: Profile, path: Path) -> None:
-        picture = QImage(FIGURE_PX * PNG_SCALE, QImage.Format.Format_RGB32)
-        picture.setDevicePixelRatio(PNG_SCALE)
-        with publishing(path) as draft:
-            if not (self._paint_figure(profile, picture) and picture.save(str(draft))):
-                raise _not_written(path)
-
-    def _write_svg(self, profile: Profile, path: Path) -> None:
-        drawing = QSvgGenerator()
-        drawing.setSize(FIGURE_PX)
-        drawing.setViewBox(QRect(QPoint(), FIGURE_PX))
-        with publishing(path) as draft:
-            drawing.setFileName(str(draft))
-            if not self._paint_figure(profile, drawing):
-                raise _not_written(path)
-
-    def _paint_figure(self, profile: Profile, device: QPaintDevice) -> bool:
-        """Whether the device took it."""
-        font = self.font()
-        font.setPixelSize(FIGURE_FONT_PX)
-        painter = QPainter(device)
-        painter.setFont(font)
-        painter.fillRect(QRect(QPoint(), FIGURE_PX), QColor("white"))
+    def _paint_figure(self, profile: Profile, painter: QPainter) -> None:
         Chart(painter, FIGURE_PX, QColor("black"), profile, self.reference_m).paint(self._is_relative)
-        return bool(painter.end())
-
-
-def _not_written(path: Path) -> MarsDEMError:
-    return MarsDEMError(tr("{} could not be written: choose another folder.").format(path))

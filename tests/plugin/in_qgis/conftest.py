@@ -20,7 +20,10 @@ from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QApplication, QDialog, QDockWidget, QFileDialog, QLineEdit, QPushButton
 from qgis.utils import iface, plugins
 
+from marsdem.analysis.craters.count_files import read_count
 from marsdem.sample import write_sample
+
+PICTURE_WIDTH = 1000
 
 
 class User:
@@ -74,10 +77,32 @@ class User:
         self.wait()
 
     def press(self, label, within=None):
+        """The one button that starts with a label. Where two tabs have the same, either does."""
         buttons = (within or self.plugin.dock).findChildren(QPushButton)
-        (button,) = [button for button in buttons if button.text().replace("&", "").startswith(label)]
+        named = {button.text().replace("&", ""): button for button in buttons}
+        (button,) = [button for text, button in named.items() if text.startswith(label)]
         button.click()
         self.wait()
+
+    def type_on_map(self, *keys):
+        """Letters and digits as text, and other keys as Qt names them."""
+        for key in keys:
+            QTest.keyClick(self.canvas, key)
+        self.wait()
+
+    def draw_area(self, box, button="New area"):
+        """Click the corners of a rectangle, given as its least x and y and then its greatest."""
+        left, bottom, right, top = box
+        self.press(button)
+        self.click_map((left, bottom), (right, bottom), (right, top), (left, top), finish=True)
+
+    def count(self, name, box=None):
+        """Date the count area, or a new one, export it, and read that file back."""
+        if box:
+            self.draw_area(box)
+        self.press("Age")
+        self.press("Export count", self.plugin.age)
+        return read_count(self.save_as(name))
 
     def dialog(self, kind=QDialog):
         def shown():
@@ -150,6 +175,16 @@ class User:
             Path(folder).mkdir(parents=True, exist_ok=True)
             self.look(what).save(str(Path(folder, f"{name}.png")))
 
+    def tutorial_picture(self, name, what=None):
+        """Keep a small picture for the tutorial, if ``MARSDEM_PICTURES`` names a folder."""
+        if folder := os.environ.get("MARSDEM_PICTURES"):
+            iface.messageBar().clearWidgets()
+            self.plugin.dock.predict_tab.output.set_value("")  # The test's own folder means nothing to a reader.
+            source = self.look(what)
+            small = source.scaledToWidth(min(PICTURE_WIDTH, source.width()), Qt.TransformationMode.SmoothTransformation)
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            small.save(f"{folder}/tutorial-{name}.jpg", None, 82)
+
     def look(self, what=None):
         self.pause(0.5)
         self.wait()
@@ -186,6 +221,8 @@ def user(tmp_path, monkeypatch):
     for dock in iface.mainWindow().findChildren(QDockWidget):
         dock.setVisible(dock.objectName() == "Layers")
     user.plugin.profile.close()
+    iface.actionPan().trigger()
+    user.plugin.dock.count_tab.where.set_value("layer")
     iface.newProject(False)
     user.pause()  # QGIS zooms to a first layer, and takes its CRS, only once it has seen the project empty.
     iface.messageBar().clearWidgets()

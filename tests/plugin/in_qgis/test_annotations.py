@@ -15,6 +15,7 @@ from marsdem_plugin.project.layer_files import file_of
 #: The crater of the ``scene`` fixture, and a circle on the plain to its north-west.
 CRATER = (1_200_900, 119_100, 336)
 CORNER = (1_200_200, 119_800, 100)
+WHOLE_SCENE = (1_200_020, 118_220, 1_201_780, 119_980)
 AROUND_CRATER = QgsRectangle(1_200_480, 118_680, 1_201_320, 119_520)
 
 
@@ -73,8 +74,7 @@ def test_a_view_s_prediction_blanks_nothing_outside_it_and_says_so(drawn):
     rows = list(csv.DictReader(user.export(craters, "craters.csv").read_text().splitlines()))
     assert len({row["measured_on"] for row in rows}) == 2 and all(row["depth_m"] for row in rows)
     assert "1 on scene_1/scene_elevation.tif" in user.messages[-1]
-    user.export(craters, "craters.diam")
-    assert "are left out (1)" in user.messages[-1]
+    assert user.count("craters.diam", WHOLE_SCENE).diameters_km.size == 2
 
 
 def test_a_reopened_project_carries_on_with_the_dem_that_it_was_measured_on(drawn):
@@ -94,8 +94,7 @@ def test_a_count_that_was_split_over_two_files_is_exported_whole(drawn):
     copy_geopackage(file_of(craters), second := user.folder / "second.gpkg")
     user.project.addMapLayer(QgsVectorLayer(f"{second}|layername=craters", "More craters"))
     user.project.addMapLayer(craters.clone())
-    user.export(craters, "craters.diam")
-    assert "(4)" in user.messages[-1]
+    assert user.count("craters.diam", WHOLE_SCENE).diameters_km.size == 4
     user.export(craters, "craters.csv")
     assert "more in another layer of this kind (2)" in user.messages[-1]
 

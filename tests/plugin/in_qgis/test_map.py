@@ -104,11 +104,10 @@ def test_a_count_in_a_selected_unit_has_its_true_area(far_north):
     )
     user.dialog(QgsAttributeDialog).accept()
     user.layer("Units").selectAll()
-    user.iface.setActiveLayer(craters)
-    user.press("Export table")
-    _, area, _, *rows, _ = user.save_as("count.diam").read_text().splitlines()
-    assert float(area.split()[-1]) == pytest.approx(1, rel=0.02) and craters.featureCount() == 2
-    assert [float(row.split()[0]) for row in rows] == pytest.approx([0.672], rel=0.02)
+    user.press("New area")
+    count = user.count("count.diam")
+    assert count.area_km2 == pytest.approx(1, rel=0.02) and craters.featureCount() == 2
+    assert count.diameters_km == pytest.approx([0.672], rel=0.02)
 
 
 def bar_and_map_m(layout):
@@ -200,7 +199,7 @@ def test_the_3d_view_gets_the_terrain(predicted):
     if "no 3D view" in predicted.messages[-1]:
         pytest.skip("this display has no OpenGL")
     assert predicted.project.elevationProperties().terrainProvider().layer() is predicted.layer("Elevation")
-    assert any(window.inherits("Qgs3DMapCanvas") for window in QApplication.allWindows())
+    assert any(window.inherits("Qgs3DMapCanvas") for window in [*QApplication.allWindows(), *QApplication.allWidgets()])
 
 
 def test_stereo_is_found_loaded_and_compared(predicted, serve, monkeypatch, go_online):

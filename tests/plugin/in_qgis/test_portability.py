@@ -15,6 +15,7 @@ from qgis.PyQt.QtCore import QSize
 from qgis.PyQt.QtWidgets import QApplication, QMessageBox
 
 from marsdem_plugin.predict import preferences
+from marsdem_plugin.predict.sources import bounds_of
 
 RELEASE = Path(__file__).parents[2] / "releases/0.1.0"
 TABLES = {"Points": "points", "Lines": "lines", "Craters": "craters", "Units": "units"}
@@ -35,13 +36,13 @@ def move(user, folder, name):
     return moved
 
 
-def counted(user, craters):
+def counted(user, craters, ground):
     """How many craters the CSV holds, and how many the count."""
     rows = list(csv.DictReader(user.export(craters, "craters.csv").read_text().splitlines()))
     assert len({(row["measured_on"], row["measured_run"], row["measured_rules"]) for row in rows}) == 1
     assert all(row["depth_m"] for row in rows) and "mixes" not in user.messages[-1]
-    lines = user.export(craters, "craters.diam").read_text().splitlines()
-    return len(rows), sum(line.strip()[:1].isdigit() for line in lines)
+    user.canvas.setExtent(ground.scaled(1.1))
+    return len(rows), user.count("craters.diam", bounds_of(ground)).diameters_km.size
 
 
 def assert_stores_no_path(user, folder):
@@ -111,7 +112,7 @@ def test_a_project_saved_last_and_moved_holds_one_count(predicted):
     user.predict()
     assert user.layer("Elevation").name() == "Elevation (m) · sample_2"
     craters = user.draw_craters((1_204_332, 118_434, 336))
-    assert counted(user, craters) == (12, 12)
+    assert counted(user, craters, user.layer("Simulated").extent()) == (12, 12)
     user.press("Save")
     user.project.write()
     assert not questions()
@@ -160,7 +161,7 @@ def test_a_project_of_0_1_0_opens_whole_and_holds_one_count(user):
     user.canvas.setExtent(image.extent())
     craters = user.draw_craters((1_204_000, 118_750, 80))
     user.picture("old-project")
-    assert counted(user, craters) == (2, 2)
+    assert counted(user, craters, image.extent()) == (2, 2)
     user.press("Save")
     for title, row in stored.items():
         feature = user.layer(title).getFeature(row["fid"])

@@ -1,8 +1,6 @@
 """A new user's first session. With ``MARSDEM_PICTURES`` set, it also makes the tutorial's pictures."""
 
 import csv
-import os
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -17,21 +15,10 @@ from qgis.PyQt.QtWidgets import QPlainTextEdit
 
 #: Columns, rows and radii of three craters in the sample.
 SAMPLE_CRATERS = [(305, 332, 95), (722, 261, 56), (611, 739, 72)]
-PICTURE_WIDTH = 1000
 
 
 def rows_of(path):
     return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
-
-
-def shrink(source, name):
-    """Keep a small copy of a picture for the tutorial."""
-    if folder := os.environ.get("MARSDEM_PICTURES"):
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        width = min(PICTURE_WIDTH, source.width())
-        source.scaledToWidth(width, Qt.TransformationMode.SmoothTransformation).save(
-            f"{folder}/tutorial-{name}.jpg", None, 82
-        )
 
 
 def walk(user, image, craters, show):
@@ -113,10 +100,6 @@ def walk(user, image, craters, show):
     user.press("Export table")
     table = rows_of(user.save_as("craters.csv"))
     assert sorted(float(row["depth_m"]) for row in table) == sorted(crater["depth_m"] for crater in drawn)
-    user.press("Export table")
-    count = user.save_as("craters.diam").read_text().splitlines()
-    assert float(count[1].removeprefix("area = ")) == pytest.approx(np.isfinite(heights).sum() * 36e-6, rel=0.01)
-    assert len(count[3:-1]) == 3
 
     user.press("Methods text")
     methods = user.dialog()
@@ -158,10 +141,8 @@ def walk(user, image, craters, show):
 def viewer(user, prefix, for_tutorial=()):
     def show(name, what=None):
         user.picture(f"{prefix}-{name}", what)
-        if name in for_tutorial and os.environ.get("MARSDEM_PICTURES"):
-            user.iface.messageBar().clearWidgets()
-            user.plugin.dock.predict_tab.output.set_value("")  # The test's own folder means nothing to a reader.
-            shrink(user.look(what), name)
+        if name in for_tutorial:
+            user.tutorial_picture(name, what)
 
     return show
 

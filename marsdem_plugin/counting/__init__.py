@@ -1,0 +1,1 @@
+"""Counting craters: finding, reviewing, count areas and counts. The science is in ``marsdem.analysis.craters``."""

@@ -1,0 +1,145 @@
+"""A layer's craters as arrays that follow its edits, so that a key press costs the same in any size of count."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from qgis.core import QgsFeature, QgsFeatureRequest, QgsRectangle, QgsVectorLayer
+from qgis.PyQt.QtCore import QObject
+
+from marsdem.analysis.craters import marks as names
+from marsdem.analysis.craters.marks import FOUND, REJECTED, Marks
+
+from ..annotation.sites import ground_of
+from ..annotation.tables import LANDFORM_FIELD
+from ..project.features import wkb_of
+
+#: A stored diameter that is further than this from its rim's is stale: the rim was reshaped without the plugin.
+STALE_SHARE = 0.01
+SECONDARY = "secondary"
+READ_FIELDS = (
+    names.DIAMETER_FIELD,
+    names.DEPTH_FIELD,
+    names.IS_BOWL_FIELD,
+    names.SCORE_FIELD,
+    names.STATUS_FIELD,
+    names.CLASS_FIELD,
+    LANDFORM_FIELD,
+)
+
+
+class Catalogue(QObject):
+    """The layer is read once. After that, only the features that were edited are read again."""
+
+    def __init__(self, layer: QgsVectorLayer, parent: QObject) -> None:
+        super().__init__(parent)
+        self.layer = layer
+        self._ids = np.empty(0, int)
+        self._marks: Marks | None = None
+        self._edited: set[int] = set()
+        for signal in (layer.featureAdded, layer.featureDeleted, layer.geometryChanged, layer.attributeValueChanged):
+            signal.connect(self._note_edit)
+        for signal in (layer.dataChanged, layer.dataSourceChanged):
+            signal.connect(self.forget)
+
+    def forget(self) -> None:
+        """Read the whole layer when it is next needed."""
+        self._marks = None
+
+    def read(self) -> tuple[np.ndarray, Marks]:
+        """The features' IDs, and their craters in the same order."""
+        if self._marks is None or self._marks.ground is not ground_of(self.layer):
+            self._ids, self._marks = self._read(QgsFeatureRequest())
+        elif self._edited:
+            edited = list(self._edited)
+            is_kept = ~np.isin(self._ids, edited)
+            ids, marks = self._read(QgsFeatureRequest().setFilterFids(edited))
+            self._ids = np.concatenate([self._ids[is_kept], ids])
+            self._marks = joined([chosen(self._marks, is_kept), marks])
+        self._edited.clear()
+        return self._ids, self._marks
+
+    def centred_in(self, box: QgsRectangle) -> tuple[np.ndarray, Marks]:
+        """As ``read``, for the craters whose centres lie in a box."""
+        ids, marks = self.read()
+        x, y = marks.centres.T
+        is_inside = (x >= box.xMinimum()) & (x <= box.xMaximum()) & (y >= box.yMinimum()) & (y <= box.yMaximum())
+        return ids[is_inside], chosen(marks, is_inside)
+
+    def _note_edit(self, feature_id: int, *_: object) -> None:
+        self._edited.add(feature_id)
+
+    def _read(self, request: QgsFeatureRequest) -> tuple[np.ndarray, Marks]:
+        fields = self.layer.fields()
+        present = [name for name in READ_FIELDS if fields.lookupField(name) >= 0]
+        features = list(self.layer.getFeatures(request.setSubsetOfAttributes(present, fields)))
+
+        def numbers(name: str) -> np.ndarray:
+            return np.array(_column(features, fields.lookupField(name), np.nan), float)
+
+        def words(name: str) -> np.ndarray:
+            return np.array([text.strip().lower() for text in _column(features, fields.lookupField(name), "")], str)
+
+        rims = Marks.of_rims(ground_of(self.layer), [wkb_of(feature.geometry()) for feature in features])
+        stored_m = numbers(names.DIAMETER_FIELD)
+        is_current = np.abs(stored_m - rims.diameters_m) <= STALE_SHARE * rims.diameters_m
+        statuses = words(names.STATUS_FIELD)
+        classes = words(names.CLASS_FIELD)
+        # Release 0.1.0 had no class, and offered this as a landform.
+        is_secondary = (classes == "") & (words(LANDFORM_FIELD) == SECONDARY)
+        marks = replace(
+            rims,
+            diameters_m=np.where(is_current, stored_m, rims.diameters_m),
+            depths_m=np.where(is_current & (numbers(names.IS_BOWL_FIELD) != 0), numbers(names.DEPTH_FIELD), np.nan),
+            scores=np.where(statuses == "", np.nan, numbers(names.SCORE_FIELD)),
+            statuses=statuses,
+            classes=np.where(is_secondary, SECONDARY, classes),
+        )
+        return np.array([feature.id() for feature in features], int), marks
+
+
+def chosen(marks: Marks, which: np.ndarray) -> Marks:
+    """Some of the craters, by a mask or by their indices."""
+    return replace(marks, **{name: values[which] for name, values in _arrays(marks).items()})
+
+
+def joined(parts: Sequence[Marks]) -> Marks:
+    """The craters of all the parts, on the ground of the first."""
+    ground = parts[0].ground
+    placed = [
+        part if part.ground is ground else replace(part, centres=ground.points_from(part.ground, part.centres))
+        for part in parts
+    ]
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in placed]) for name in _arrays(parts[0])
+    }
+    return replace(parts[0], **columns)
+
+
+def is_unreviewed(marks: Marks, min_score: float) -> np.ndarray:
+    """Which craters are shown as the detector's. One from a count file may have no score."""
+    return (marks.statuses == FOUND) & ~(marks.scores < min_score)
+
+
+def is_drawn_over(marks: Marks) -> np.ndarray:
+    """Which unreviewed craters a person has since drawn too, with whatever tool. The drawn one stands for both."""
+    is_found = marks.statuses == FOUND
+    is_drawn = ~is_found & (marks.statuses != REJECTED) & np.isnan(marks.scores)
+    result = np.zeros(is_found.shape, bool)
+    result[is_found] = chosen(marks, is_found).is_among(chosen(marks, is_drawn))
+    return result
+
+
+def _arrays(marks: Marks) -> dict[str, Any]:
+    return {name: values for name, values in vars(marks).items() if isinstance(values, np.ndarray)}
+
+
+def _column(features: Sequence[QgsFeature], index: int, blank: float | str) -> list:
+    """A field's values. ``blank`` stands for no value, and for one of another type, as a user's own field may have."""
+    if index < 0:
+        return [blank] * len(features)
+    values = [feature[index] for feature in features]
+    return [value if isinstance(value, type(blank)) else blank for value in values]

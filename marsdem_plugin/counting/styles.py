@@ -1,0 +1,115 @@
+"""How a count looks. It is all QGIS's own styling, stored in the file, so it looks the same without the plugin."""
+
+from __future__ import annotations
+
+from qgis.core import (
+    QgsExpressionContextUtils,
+    QgsFillSymbol,
+    QgsPalLayerSettings,
+    QgsProperty,
+    QgsRuleBasedRenderer,
+    QgsSingleSymbolRenderer,
+    QgsVectorLayer,
+    QgsVectorLayerSimpleLabeling,
+)
+from qgis.PyQt.QtGui import QColor
+
+from marsdem.analysis.craters.marks import CLASS_FIELD, DEFAULT_MIN_SCORE, FOUND, REJECTED, SCORE_FIELD, STATUS_FIELD
+
+from ..annotation import forms, layers
+from ..annotation.tables import DONE_FIELD, LANDFORM_FIELD
+from ..text import tr
+
+#: A variable of the crater layer: unreviewed craters with a lower score are neither shown nor counted.
+MIN_SCORE_VARIABLE = "marsdem_min_score"
+IS_KEPT = f"(\"{STATUS_FIELD}\" IS NULL OR \"{STATUS_FIELD}\" NOT IN ('{FOUND}', '{REJECTED}'))"
+IS_SHOWN_UNREVIEWED = (
+    f'"{STATUS_FIELD}" = \'{FOUND}\' AND ("{SCORE_FIELD}" IS NULL OR "{SCORE_FIELD}" >= @{MIN_SCORE_VARIABLE})'
+)
+CLASS = f'coalesce(nullif("{CLASS_FIELD}", \'\'), "{LANDFORM_FIELD}")'
+#: Labels on smaller craters would hide the ground of a dense count.
+SMALLEST_LABELLED_MM = 8
+DONE_TINT = QColor(40, 220, 120, 60)
+
+
+def min_score_of(craters: QgsVectorLayer) -> float:
+    """The score from which the layer's unreviewed craters are shown."""
+    return float(_min_score_text(craters) or DEFAULT_MIN_SCORE)
+
+
+def set_min_score(craters: QgsVectorLayer, min_score: float) -> None:
+    """Redraw at once. ``keep`` stores it in the file."""
+    QgsExpressionContextUtils.setLayerVariable(craters, MIN_SCORE_VARIABLE, min_score)
+    craters.triggerRepaint()
+
+
+def keep(layer: QgsVectorLayer) -> None:
+    """Store a layer's present look in its file."""
+    forms.save_style(layer, layers.table_of(layer))
+
+
+def has_review_style(craters: QgsVectorLayer) -> bool:
+    return bool(_min_score_text(craters))
+
+
+def style_for_review(craters: QgsVectorLayer) -> None:
+    """Tell the detector's craters from people's, which keep whatever style the layer had. Done once for a layer."""
+    if has_review_style(craters):
+        return
+    root = QgsRuleBasedRenderer.Rule(None)
+    root.appendChild(_outline_rule(tr("Found, not reviewed"), IS_SHOWN_UNREVIEWED, "#ff7ad9", "dash"))
+    root.appendChild(_outline_rule(tr("Secondary"), f"{IS_KEPT} AND {CLASS} = 'secondary'", "#3fa9ff"))
+    root.appendChild(_outline_rule(tr("Uncertain"), f"{IS_KEPT} AND {CLASS} = 'uncertain'", "#ff9d1e"))
+    root.appendChild(_own_rule(craters, f"{IS_KEPT} AND coalesce({CLASS}, '') NOT IN ('secondary', 'uncertain')"))
+    rejected = _outline_rule(tr("Rejected"), f"\"{STATUS_FIELD}\" = '{REJECTED}'", "#ff2a2a", "dot")
+    rejected.setActive(False)
+    root.appendChild(rejected)
+    craters.setRenderer(QgsRuleBasedRenderer(root))
+    _label_only_kept(craters)
+    set_min_score(craters, DEFAULT_MIN_SCORE)
+    keep(craters)
+
+
+def style_grid(grid: QgsVectorLayer) -> None:
+    """Tint the squares that are done."""
+    if not isinstance(grid.renderer(), QgsSingleSymbolRenderer):
+        return
+    done = grid.renderer().symbol().clone()
+    done.setColor(DONE_TINT)
+    root = QgsRuleBasedRenderer.Rule(None)
+    root.appendChild(QgsRuleBasedRenderer.Rule(done, filterExp=f'"{DONE_FIELD}" = 1', label=tr("Done")))
+    root.appendChild(QgsRuleBasedRenderer.Rule(grid.renderer().symbol().clone(), label=tr("To do"), elseRule=True))
+    grid.setRenderer(QgsRuleBasedRenderer(root))
+    keep(grid)
+
+
+def _min_score_text(craters: QgsVectorLayer) -> str:
+    return str(QgsExpressionContextUtils.layerScope(craters).variable(MIN_SCORE_VARIABLE) or "")
+
+
+def _outline_rule(label: str, expression: str, colour: str, line: str = "solid") -> QgsRuleBasedRenderer.Rule:
+    properties = {"style": "no", "outline_color": colour, "outline_width": "0.4", "outline_style": line}
+    return QgsRuleBasedRenderer.Rule(QgsFillSymbol.createSimple(properties), filterExp=expression, label=label)
+
+
+def _own_rule(craters: QgsVectorLayer, expression: str) -> QgsRuleBasedRenderer.Rule:
+    """The layer's present style, for the craters that an expression picks."""
+    label = tr("Drawn or accepted")
+    if isinstance(craters.renderer(), QgsSingleSymbolRenderer):
+        return QgsRuleBasedRenderer.Rule(craters.renderer().symbol().clone(), filterExp=expression, label=label)
+    converted = QgsRuleBasedRenderer.convertFromRenderer(craters.renderer())
+    if converted is None:
+        return _outline_rule(label, expression, layers.table_of(craters).symbol["outline_color"])
+    rule = converted.rootRule().clone()
+    rule.setFilterExpression(expression)
+    rule.setLabel(label)
+    return rule
+
+
+def _label_only_kept(craters: QgsVectorLayer) -> None:
+    if not isinstance(craters.labeling(), QgsVectorLayerSimpleLabeling):
+        return
+    settings = craters.labeling().settings()
+    settings.dataDefinedProperties().setProperty(QgsPalLayerSettings.Property.Show, QgsProperty.fromExpression(IS_KEPT))
+    settings.thinningSettings().setMinimumFeatureSize(SMALLEST_LABELLED_MM)
+    craters.setLabeling(QgsVectorLayerSimpleLabeling(settings))

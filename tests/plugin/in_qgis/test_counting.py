@@ -1,0 +1,407 @@
+"""Finding, reviewing and dating craters. With ``MARSDEM_PICTURES`` set, the walk makes the tutorial's picture."""
+
+import csv
+import math
+import shutil
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import processing
+import pytest
+from osgeo import gdal
+from qgis.core import (
+    QgsGeometry,
+    QgsMapRendererSequentialJob,
+    QgsMapSettings,
+    QgsPointXY,
+    QgsProcessingException,
+    QgsRectangle,
+    QgsVectorLayer,
+)
+from qgis.PyQt.QtCore import QPoint, Qt
+from qgis.PyQt.QtGui import QImage
+from qgis.PyQt.QtTest import QTest
+from qgis.PyQt.QtWidgets import QFileDialog, QMessageBox, QPlainTextEdit
+
+from marsdem.analysis.counts import Selection, load_count
+from marsdem.analysis.craters.age import date
+from marsdem.analysis.craters.count import Count
+from marsdem_plugin.counting.additions import write_features
+from marsdem_plugin.project.layer_files import file_of
+
+RELEASE = Path(__file__).parents[2] / "releases/0.1.0"
+MARS_M = 3_396_190
+#: The large crater of the ``scene`` fixture, and a square of 1.2 km around it.
+CRATER = (1_200_900, 119_100, 336)
+SQUARE = (1_200_300, 118_500, 1_201_500, 119_700)
+
+
+def tab_of(user):
+    return user.plugin.dock.count_tab
+
+
+def craters_by(user, status):
+    return [crater for crater in user.layer("Craters").getFeatures() if (crater["status"] or "") == status]
+
+
+def current(user):
+    return user.layer("Craters").getFeature(tab_of(user).review.current)
+
+
+def draw_across(user, *circles):
+    user.press("Draw craters")
+    for x, y, radius in circles:
+        user.click_map((x - radius, y), (x + radius, y))
+
+
+def right_click(user, x, y):
+    pixel = user.canvas.getCoordinateTransform().transform(QgsPointXY(x, y))
+    QTest.mouseClick(user.canvas.viewport(), Qt.MouseButton.RightButton, pos=QPoint(round(pixel.x()), round(pixel.y())))
+
+
+def drag_smallest_diameter(user, to_km):
+    plot = user.plugin.age.plot
+    plot.repaint()
+    start, end = (QPoint(round(x), plot.height() // 2) for x in plot.chart.x_px([plot.age.range_km[0], to_km]))
+    QTest.mousePress(plot, Qt.MouseButton.LeftButton, pos=start)
+    QTest.mouseRelease(plot, Qt.MouseButton.LeftButton, pos=end)
+
+
+def drawing_of(user, layer):
+    view = QgsMapSettings(user.canvas.mapSettings())
+    view.setLayers([layer])
+    job = QgsMapRendererSequentialJob(view)
+    job.start()
+    job.waitForFinished()
+    return job.renderedImage()
+
+
+def review_by_keyboard(user, name):
+    """Accept, reject, class and adjust the least sure craters, and take one decision back."""
+    tab = tab_of(user)
+    user.press("Review")
+    seen = []
+    for key in "ar2":
+        seen.append(current(user))
+        assert user.canvas.extent().contains(seen[-1].geometry().boundingBox())
+        user.type_on_map(key)
+    scores = [crater["score"] for crater in seen]
+    assert scores == sorted(scores) and scores[0] >= tab.score.value() / 100
+    craters = user.layer("Craters")
+    now = [craters.getFeature(crater.id()) for crater in seen]
+    assert [crater["status"] for crater in now] == ["accepted", "rejected", "accepted"]
+    assert now[2]["class"] == "secondary"
+    fourth = current(user)
+    user.type_on_map(Qt.Key.Key_Plus, Qt.Key.Key_Right)
+    assert current(user)["diameter_m"] == pytest.approx(1.04 * fourth["diameter_m"], rel=0.005)
+    assert current(user).geometry().centroid().asPoint().x() > fourth.geometry().centroid().asPoint().x()
+    user.picture(f"{name}-review")
+    user.type_on_map("n", "b", "b")
+    assert current(user).id() == seen[2].id()
+    user.type_on_map("3")
+    assert craters.getFeature(seen[2].id())["class"] == "uncertain"
+    craters.undoStack().undo()
+    assert craters.getFeature(seen[2].id())["class"] == "secondary"
+
+
+def walk(user, image, name, smallest_km):
+    """Find, outline a unit, review, date it, export everything, save and reopen. Returns the age."""
+    panel = user.plugin.age
+    extent = image.extent()
+    user.choose("count")
+    user.messages.clear()
+    user.press("Find craters")
+    assert user.messages[-1].startswith("Found ") and not craters_by(user, "")
+    unit = extent.scaled(0.9)
+    user.draw_area((unit.xMinimum(), unit.yMinimum(), unit.xMaximum(), unit.yMaximum()))
+    user.picture(f"{name}-found")
+    review_by_keyboard(user, name)
+
+    user.press("Age")
+    user.canvas.setExtent(extent)
+    user.canvas.refresh()
+    user.wait()
+    drag_smallest_diameter(user, smallest_km)
+    age = panel.age
+    assert age.range_km[0] == smallest_km and 0 < age.unreviewed_share <= 1
+    assert panel.count.area_km2 == pytest.approx(unit.area() * (6e-3 / image.rasterUnitsPerPixelX()) ** 2, rel=0.01)
+    assert panel.count.left_out["rejected in review"] == panel.count.left_out["classed as secondary"] == 1
+    assert panel.count.area_text in panel.summary.toPlainText() and str(age) in panel.summary.toPlainText()
+    user.picture(f"{name}-age")
+    if name == "sample":
+        user.tutorial_picture("age")
+    for suffix in ("png", "svg", "pdf"):
+        user.press("Export plot", panel)
+        user.save_as(f"age.{suffix}")
+    words = "".join(ElementTree.parse(user.folder / "age.svg").getroot().itertext())
+    assert str(age) in words and "unreviewed" in words and panel.count.area_text in words
+    assert (user.folder / "age.pdf").read_bytes().startswith(b"%PDF")
+    user.picture(f"{name}-figure", QImage(str(user.folder / "age.png")))
+    assert date(user.count("unit.scc"), age.range_km).age_ga == pytest.approx(age.age_ga, rel=1e-3)
+    user.press("Methods text", panel)
+    methods = user.dialog()
+    assert all(part in methods.findChild(QPlainTextEdit).toPlainText() for part in (str(age), "not reviewed"))
+    user.picture(f"{name}-methods", methods)
+    methods.close()
+
+    user.press("Save")
+    assert not [message for message in user.messages if "transform" in message]
+    assert user.project.write(str(user.folder / "count.qgz"))
+    user.reopen(user.folder / "count.qgz")
+    user.press("Age")
+    assert (panel.age.age_ga, panel.age.range_km) == (pytest.approx(age.age_ga), age.range_km)
+    return age
+
+
+def test_counting_walk_on_the_sample(predicted):
+    user = predicted
+    age = walk(user, user.layer("Simulated"), "sample", 0.08)
+    found = craters_by(user, "found")
+    assert {crater["measured_on"] for crater in found} == {"sample_1/sample_elevation.tif"}
+    assert np.isfinite(user.plugin.age.count.depths_m).sum() > 5
+    assert user.layer("Elevation") not in user.canvas.layers()
+    user.plugin.age.plots.setCurrentIndex(1)
+    user.picture("sample-depth-tab")
+    user.plugin.age.plots.setCurrentIndex(0)
+    user.press("Export depths", user.plugin.age)
+    user.picture("sample-depths", QImage(str(user.save_as("depths.png"))))
+    of_command = load_count(file_of(user.layer("Craters")), Selection(area_layer="count_areas"))
+    assert date(of_command, age.range_km).age_ga == pytest.approx(age.age_ga, rel=1e-3)
+
+
+def test_counting_walk_on_a_real_ctx_scene(user, shared):
+    age = walk(user, user.open(shared / "mars/craters/MC11E-F.png"), "ctx", 0.07)
+    with (shared / "mars/craters/MC11E-F.csv").open() as stream:
+        rows = [[float(value) for value in row.values()] for row in csv.DictReader(stream)]
+    sizes_km = [0.006 * size for column, row, size, _ in rows if min(column, row) > 100 and max(column, row) < 1900]
+    # The bundled detector has trained on this scene, so this checks the plugin's scale and area, and not the detector.
+    assert age.age_ga == pytest.approx(date(Count.of(sizes_km, 10.8**2), age.range_km).age_ga, rel=0.25)
+    user.press("Export depths", user.plugin.age)
+    assert "click Predict DEM" in user.messages[-1]
+
+
+def test_a_count_by_hand_needs_no_prediction_and_leaves_out_what_is_excluded(user, scene):
+    latitude_60 = MARS_M * math.pi / 3
+    user.open(scene(corner=(0, latitude_60 + 900), pixel=(12, 6)))
+    user.choose("count")
+    user.press("Age")
+    assert "no count area" in user.messages[-1]
+
+    def at(east_m, north_m, radius_m):
+        return 1800 + 2 * east_m, latitude_60 + north_m, 2 * radius_m
+
+    draw_across(user, at(0, 0, 200), at(600, 300, 100), at(-400, -400, 80), at(800, -700, 60), at(-400, 400, 120))
+    box = current(user).geometry().boundingBox()
+    assert box.width() / box.height() == pytest.approx(2, rel=0.01)
+    assert current(user)["diameter_m"] == pytest.approx(240, rel=0.03)
+    assert current(user)["lat_deg"] == pytest.approx(60 + math.degrees(400 / MARS_M), abs=1e-4)
+    user.type_on_map("2")
+    user.draw_area((600, latitude_60 - 600, 3000, latitude_60 + 600))
+    user.draw_area((200, latitude_60 - 800, 1400, latitude_60 - 200), "Exclude")
+    count = user.count("hand.scc")
+    assert count.area_km2 == pytest.approx(1.2**2 - 0.4**2, rel=0.01)
+    assert next(user.layer("Count areas").getFeatures())["area_km2"] == pytest.approx(count.area_km2, rel=1e-4)
+    assert count.diameters_km == pytest.approx([0.4, 0.2][:: 1 if count.diameters_km[0] > 0.3 else -1], rel=0.03)
+    assert sorted(count.fractions) == pytest.approx([0.5, 1], abs=0.03)
+    user.picture("by-hand")
+
+    user.iface.setActiveLayer(user.project.mapLayersByName("scene")[0])
+    user.predict()
+    assert all(crater["valid_share"] for crater in user.layer("Craters").getFeatures())
+
+
+def test_found_craters_never_replace_or_double_drawn_ones(user, scene):
+    user.open(scene())
+    user.choose("count")
+    draw_across(user, CRATER)
+    (drawn,) = craters_by(user, "")
+    user.press("Find craters")
+    assert "left as they were: 1." in user.messages[-1]
+    craters = user.layer("Craters")
+    assert [crater.attributes() for crater in craters_by(user, "")] == [drawn.attributes()] and craters.isModified()
+    assert sum(crater["diameter_m"] > 500 for crater in craters.getFeatures()) == 1
+
+    tab_of(user).score.setValue(20)
+    largest, second = sorted(craters_by(user, "found"), key=lambda crater: -crater["score"])[:2]
+    right_click(user, *largest.geometry().centroid().asPoint())
+    user.type_on_map("r")
+    total = craters.featureCount()
+    user.press("Find craters")
+    assert user.messages[-1].startswith("Found 0 new") and craters.featureCount() == total
+    assert [crater.id() for crater in craters_by(user, "rejected")] == [largest.id()]
+
+    draw_across(user, (*second.geometry().centroid().asPoint(), 0.55 * second["diameter_m"]))
+    assert craters.featureCount() == total and [crater.id() for crater in craters_by(user, "accepted")] == [second.id()]
+
+
+def test_a_found_crater_that_is_drawn_over_on_the_map_tab_counts_once(user, scene):
+    user.open(scene())
+    user.press("Find craters")
+    user.predict()
+    before = user.count("before.diam", SQUARE)
+    user.draw_craters(CRATER)
+    after = user.count("after.diam")
+    assert after.diameters_km.size == before.diameters_km.size
+    assert after.is_unreviewed.sum() == before.is_unreviewed.sum() - 1
+
+
+def test_ground_that_nobody_searched_is_not_dated(user, scene):
+    image = user.open(scene())
+    user.choose("count")
+    tab = tab_of(user)
+    tab.where.set_value("area")
+    user.draw_area((1_200_400, 118_600, 1_201_100, 119_600))
+    user.press("Find craters")
+    user.draw_area((1_200_050, 118_250, 1_201_750, 119_950))
+    user.press("Age")
+    assert "was not searched" in user.plugin.age.summary.toPlainText() and user.plugin.age.age is None
+
+    tab.square_km.setValue(1)
+    user.press("Grid")
+    assert user.layer("Review grid").featureCount() == 4
+    first_view = user.canvas.extent().center()
+    assert first_view.x() < image.extent().center().x() and first_view.y() > image.extent().center().y()
+    user.canvas.zoomByFactor(0.5)
+    user.type_on_map("d")  # This only brings all of the square into view.
+    assert not craters_by(user, "accepted")
+    user.type_on_map("d", "d", "d")
+    assert "3 of 4 squares done" in tab.progress.text()
+    user.canvas.setExtent(image.extent())
+    user.canvas.refresh()
+    user.picture("grid")
+    user.press("Grid")
+    user.type_on_map("d")
+    assert user.messages[-1] == "Every square is done."
+    count = user.count("all.diam")
+    assert count.diameters_km.size and not count.is_unreviewed.any()
+
+
+def test_the_slider_sets_what_is_shown_and_counted_and_a_colleague_sees_the_same(user):
+    user.choose("sample")
+    user.choose("count")
+    user.press("Find craters")
+    user.press("Age")
+    user.press("Take the searched ground", user.dialog(QMessageBox))
+    assert user.plugin.age.count.area_km2 == pytest.approx((user.layer("Simulated").width() * 0.006) ** 2, rel=0.01)
+    craters = user.layer("Craters")
+    before = drawing_of(user, craters)
+    tab_of(user).score.setValue(80)
+    sure = [crater for crater in craters.getFeatures() if crater["score"] >= 0.8]
+    assert 0 < len(sure) < craters.featureCount() and user.count("sure.diam").diameters_km.size == len(sure)
+    user.pause(0.6)
+    colleagues = QgsVectorLayer(craters.source(), "copy")
+    assert drawing_of(user, colleagues) == drawing_of(user, craters) != before
+    assert "marsdem_measure" not in colleagues.renderer().dump()
+
+
+def test_a_count_file_is_dated_and_put_on_the_map(user, scene):
+    user.open(scene())
+    draw_across(user, CRATER, (1_201_500, 119_500, 100), (1_200_400, 118_600, 60))
+    user.draw_area(SQUARE)
+    user.draw_area((1_201_250, 118_550, 1_201_450, 118_750), "Exclude")
+    written = user.count("unit.scc")
+    user.press("Save")
+    user.iface.newProject(False)
+    user.open(scene("other.tif"))
+    draw_across(user, CRATER)
+    user.press("Open count")
+    user.dialog(QFileDialog)
+    user.save_as("unit.scc")
+    assert user.plugin.age.age.age_ga == date(written).age_ga
+    user.press("Add them to the map", user.iface.messageBar())
+    assert user.messages[-1].startswith("Added 2 craters")
+    again = user.count("again.scc")
+    assert again.area_km2 == pytest.approx(written.area_km2, rel=1e-5) == pytest.approx(1.4, rel=0.02)
+    assert sorted(again.fractions) == pytest.approx(sorted(written.fractions), abs=1e-3)
+
+
+def test_craters_of_0_1_0_count_but_for_its_secondaries(user):
+    shutil.copytree(RELEASE, user.folder / "old")
+    user.reopen(user.folder / "old/project.qgz")
+    craters = user.layer("Craters")
+    (old,) = craters.getFeatures()
+    box = old.geometry().boundingBox().scaled(1.5)
+    user.canvas.setExtent(box.scaled(1.2))
+    count = user.count("old.diam", (box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()))
+    assert count.diameters_km == pytest.approx([old["diameter_m"] / 1000])
+    user.press("Find craters")
+    assert craters.getFeature(old.id()).geometry().equals(old.geometry()) and craters_by(user, "found")
+    craters.startEditing()
+    craters.changeAttributeValue(old.id(), old.fieldNameIndex("landform"), "secondary")
+    user.press("Age")
+    assert user.plugin.age.count.left_out["classed as secondary"] == 1
+
+
+def test_a_filtered_copy_doubles_nothing_and_a_filter_hides_nothing(user, scene):
+    user.open(scene())
+    draw_across(user, CRATER, (1_201_300, 119_500, 100))
+    user.press("Save")
+    craters = user.layer("Craters")
+    copy = user.project.addMapLayer(craters.clone())
+    copy.setSubsetString("diameter_m > 500")
+    assert user.count("both.diam", SQUARE).diameters_km.size == 2
+    craters.setSubsetString("diameter_m < 500")
+    user.press("Age")
+    assert "has a filter" in user.plugin.age.summary.toPlainText() and user.plugin.age.count is None
+
+
+def test_the_algorithm_keeps_a_file_s_other_layers_and_reviewed_craters(user, scene):
+    output = user.folder / "found.gpkg"
+    gdal.VectorTranslate(str(output), str(shutil.copy(next(RELEASE.glob("*/*.gpkg")), user.folder)), layers=["units"])
+    parameters = {"INPUT": str(scene()), "OUTPUT": str(output), "EXTENT": QgsRectangle(*SQUARE), "MIN_SCORE": 0.6}
+    result = processing.runAndLoadResults("marsdem:craters", dict(parameters))
+    assert result["AREA_KM2"] == pytest.approx(1.44, rel=0.02)
+    (found,) = user.project.mapLayers().values()
+    assert found.featureCount() == result["CRATERS"] and found.minimumValue(found.fields().indexOf("score")) >= 0.6
+    assert found.maximumValue(found.fields().indexOf("diameter_m")) == pytest.approx(2 * CRATER[2], rel=0.1)
+    assert QgsVectorLayer(f"{output}|layername=units").featureCount() == 1
+    found.dataProvider().changeAttributeValues({1: {found.fields().indexOf("status"): "accepted"}})
+    with pytest.raises(QgsProcessingException, match="drawn or reviewed"):
+        processing.run("marsdem:craters", parameters)
+
+
+def test_a_review_of_50_000_craters_is_instant(user, scene):
+    """Leaves in ``seconds.txt`` the processor time that QGIS's own thread takes for each step."""
+    user.open(scene())
+    user.choose("count")
+    tab = tab_of(user)
+    random = np.random.default_rng(0)
+    centres = random.uniform((1_200_000, -180_000), (1_230_000, 120_000), (50_000, 2))
+    radii_m = 25 * random.uniform(size=50_000) ** -0.4
+    rims = [QgsGeometry.fromPointXY(QgsPointXY(*centre)).buffer(radius, 12) for centre, radius in zip(centres, radii_m)]
+    rows = [{"status": "found", "score": float(score)} for score in random.uniform(0.5, 1, 50_000)]
+    seconds = {}
+
+    def timed(name, action, repeats=1):
+        start = time.thread_time()
+        for _ in range(repeats):
+            action()
+            user.pause(0)
+        seconds[name] = round((time.thread_time() - start) / repeats, 3)
+        user.wait()
+
+    craters = tab.workspace.layer_to_edit("crater")
+    timed(
+        "add and read",
+        lambda: (write_features(craters, rims, rows), tab.workspace.catalogue(craters).forget(), tab.workspace.marks()),
+    )
+    tab.areas.add([QgsGeometry.fromRect(QgsRectangle(1_200_000, -180_000, 1_230_000, 120_000))])
+    timed("start", tab.review.start)
+    timed("key", lambda: QTest.keyClick(user.canvas, "a"), 20)
+    timed("adjust", lambda: QTest.keyClick(user.canvas, Qt.Key.Key_Plus), 5)
+    timed("slider", lambda: tab.score.setValue(tab.score.value() + 1), 5)
+    assert "20 kept" in tab.progress.text()
+    timed("age", tab.age.date_area)
+    timed("drag", lambda: drag_smallest_diameter(user, 0.1))
+    timed("save", user.plugin.dock.map_tab.annotator.save)
+    heights = {"outputType": gdal.GDT_Float32, "scaleParams": [[0, 255, -2000, -1900]], "width": 500, "height": 5000}
+    dem = user.folder / "dem.tif"
+    gdal.Translate(
+        str(dem), user.layer("scene").source(), outputBounds=[1_200_000, 120_000, 1_230_000, -180_000], **heights
+    )
+    user.plugin.dock.map_tab.layers.setLayer(user.open(dem))
+    timed("measure", user.plugin.dock.map_tab.annotator.follow_elevation)
+    (user.folder / "seconds.txt").write_text(str(seconds))
+    assert max(seconds["key"], seconds["adjust"], seconds["slider"]) < 0.1, seconds
