@@ -177,3 +177,24 @@ def test_a_user_s_own_file_is_not_replaced_unasked(name, tmp_path, capsys):
     assert batch(small(tmp_path / "a.tif"), "-o", tmp_path, "--reference=none") == 1
     assert f"{name} exists" in capsys.readouterr().err and (tmp_path / name).read_text() == "mine"
     assert batch(tmp_path / "a.tif", "-o", tmp_path, "--reference=none", "--overwrite") == 0
+
+
+def test_tiles_of_two_references_of_one_name_do_not_share_a_mosaic(tmp_path):
+    for column, name in enumerate("AB"):
+        (tmp_path / name).mkdir()
+        reference = write_planet(tmp_path / name / "reference.tif", [0], lift_m=1500 * column)
+        assert batch(small(tmp_path / f"{name}.tif", column), "-o", tmp_path / "out", "--reference", reference) == 0
+    assert [Raster(path).box.width for path in sorted(tmp_path.glob("out/mosaic*_elevation.vrt"))] == [80, 80]
+
+
+def test_the_tiles_of_a_stopped_batch_reach_a_later_one_s_mosaic(tmp_path, monkeypatch):
+    def stopping(image, *arguments, run=job.run, **options):
+        if image.endswith("b.tif"):
+            raise KeyboardInterrupt
+        return run(image, *arguments, **options)
+
+    monkeypatch.setattr(job, "run", stopping)
+    words = "-o", tmp_path / "out", "--reference=none"
+    assert batch(small(tmp_path / "a.tif"), small(tmp_path / "b.tif", 1), *words) == 130
+    assert batch(small(tmp_path / "c.tif", 2), *words) == 0
+    assert Raster(tmp_path / "out/mosaic_slope.vrt").provenance.image_count == 2

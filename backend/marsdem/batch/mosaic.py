@@ -15,6 +15,7 @@ from marsdem.errors import MarsDEMError
 from marsdem.files import publishing
 from marsdem.geo.affine import is_north_up
 from marsdem.layers.catalogue import LAYERS
+from marsdem.options import GLOBAL_REFERENCES
 from marsdem.rasters.companions import layer_path, read_provenance
 from marsdem.rasters.provenance import Provenance, recorded_file_name
 from marsdem.rasters.raster import Raster
@@ -27,7 +28,8 @@ class Family(NamedTuple):
 
     is_relative: bool
     wkt: str
-    datum: str
+    #: Two local references may differ by kilometres, whatever their names.
+    datum_or_reference: str
     model_sha256: str
 
 
@@ -84,7 +86,8 @@ def _member(path: Path) -> Member | None:
     with suppress(MarsDEMError):
         raster = Raster(path)
         if provenance := raster.provenance:
-            family = Family(provenance.is_relative, raster.wkt, provenance.datum, provenance.model_sha256)
+            level = provenance.datum if provenance.reference in GLOBAL_REFERENCES else provenance.reference
+            family = Family(provenance.is_relative, raster.wkt, level, provenance.model_sha256)
             return Member(path, provenance, family if raster.wkt and is_north_up(raster.transform) else None)
     return None
 

@@ -39,6 +39,16 @@ def read_report(path: Path) -> dict[str, Any] | None:
     return report if isinstance(report, dict) and report.keys() >= {*STATUSES, "mosaics", "images"} else None
 
 
+def reported_layers(path: Path) -> list[Path]:
+    """The layers that earlier batches finished, even if they were stopped before they made a mosaic."""
+    return [path.parent / Path(file).name for entry in _earlier_images(path) for file in entry["layers"].values()]
+
+
+def _earlier_images(path: Path) -> list[dict[str, Any]]:
+    earlier = read_report(path) or {}
+    return [*earlier.get("earlier_images", ()), *earlier.get("images", ())]
+
+
 def write_report(
     path: Path,
     outcomes: Sequence[Outcome],
@@ -57,16 +67,14 @@ def write_report(
         }
         for outcome in outcomes
     ]
-    earlier = read_report(path) or {}
     current = {entry["image"] for entry in images}
-    earlier_images = [*earlier.get("earlier_images", ()), *earlier.get("images", ())]
     report = {
         **counts(outcomes),
         "mosaics": [mosaic.name for mosaic in mosaics],
         "notes": notes,
         "images": images,
         "passed_over": {recorded_path(file, folder): reason for file, reason in passed_over.items()},
-        "earlier_images": [entry for entry in earlier_images if entry["image"] not in current],
+        "earlier_images": [entry for entry in _earlier_images(path) if entry["image"] not in current],
     }
     with publishing(path) as draft:
         draft.write_text(json.dumps(report, indent=1))

@@ -29,16 +29,16 @@ SIDECAR_ENDINGS = (
 
 
 @dataclass
-class Found:
+class Sources:
     """``images`` are full paths or GDAL names. ``passed_over`` says why each other file of a folder is not one."""
 
     images: list[str] = field(default_factory=list)
     passed_over: dict[str, str] = field(default_factory=dict)
 
 
-def find_images(sources: Sequence[str], reference: str | None) -> Found:
+def find_images(sources: Sequence[str], reference: str | None) -> Sources:
     """Expand folders, and ``.txt`` lists of one path a line."""
-    found = Found()
+    found = Sources()
     for source in sources:
         path = Path(source).absolute()
         if is_remote(source) or source.startswith("/vsi"):
@@ -63,7 +63,7 @@ def _listed_in(path: Path) -> list[str]:
     return [str(path.parent / line) for line in lines if line and not line.startswith("#")]
 
 
-def _add_folder(folder: Path, reference: str | None, found: Found) -> None:
+def _add_folder(folder: Path, reference: str | None, found: Sources) -> None:
     paths = [path for path in sorted(folder.glob("[!.]*")) if not path.name.lower().endswith(SIDECAR_ENDINGS)]
     reference_parts = _files_of(Path(reference)) if reference else []
     labels = {part: path for path in paths if path.suffix.lower() in LABEL_SUFFIXES for part in _files_of(path)}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from marsdem.batch.mosaic import build_mosaics, foreign_files
 from marsdem.batch.plan import plan
-from marsdem.batch.report import REPORT_NAME, Outcome, counts, read_report, write_report
+from marsdem.batch.report import REPORT_NAME, Outcome, counts, read_report, reported_layers, write_report
 from marsdem.batch.run import outcomes
 from marsdem.batch.sources import find_images
 from marsdem.commands.predict import add_options, chosen_options
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
             results.append(outcome)
             _show(outcome, len(results), len(found.images), arguments)
         layers = [Path(path) for outcome in results for path in outcome.layers.values()]
-        mosaics, mosaic_notes = build_mosaics(layers, output)
+        mosaics, mosaic_notes = build_mosaics([*reported_layers(report), *layers], output)
         notes += mosaic_notes
     finally:
         if results:  # A batch that is stopped still tells how far it got.
