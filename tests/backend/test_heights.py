@@ -58,9 +58,11 @@ NOT_HEIGHTS = {
     "the image": (lambda f: f / "image.tif", "8-bit brightness"),
     "a 16-bit image": (lambda f: placed(f / "b.tif", world().image.astype(np.uint16) * 16), "changes too sharply"),
     "an I/F image": (lambda f: placed(f / "b.tif", world().image / np.float32(900)), "too small to be heights"),
+    "an image as floats": (lambda f: placed(f / "b.tif", world().image.astype(np.float32)), "texture of an image"),
     "our slope": (own_layer("slope"), "is a slope layer"),
     "our relative heights": (own_layer("elevation"), "only relative heights"),
     "GDAL's slope": (gdal_slope, "slope values, going by its name"),
+    "undeclared radii in km": (lambda f: placed(f / "b.tif", HEIGHTS / 1000 + 3396.19), "radii in kilometres"),
     "degrees": (lambda f: placed(f / "b.tif", HEIGHTS + 3010, "degree"), "values in degree"),
     "undeclared km": (lambda f: placed(f / "b.tif", HEIGHTS / 1000), "too small to be heights.*gdal_edit -units"),
     "radii": (lambda f: placed(f / "b.tif", HEIGHTS + 3396190), "holds radii"),
@@ -77,12 +79,12 @@ def test_what_is_no_dem_is_refused_by_name(kind, tmp_path):
 
 
 def test_an_image_that_could_pass_for_heights_is_not_its_own_reference(tmp_path):
-    image = placed(tmp_path / "a.tif", world().image.astype(np.uint16))
+    image = placed(tmp_path / "a.tif", world().image.astype(np.uint16) + 400)
     with pytest.raises(MarsDEMError, match="is the image itself"):
         predicted(tmp_path, image, reference=image)
 
 
-@pytest.mark.parametrize("fill", [-9999, -32768, -32767, 32767, -3.4e38, 1e10])
+@pytest.mark.parametrize("fill", [0, -10_000, -9999, -32768, -32767, 32767, -3.4e38, 1e10])
 def test_an_undeclared_fill_is_no_height_even_in_a_mean(fill, tmp_path):
     values = HEIGHTS.copy()
     values[:, 101:106] = fill
@@ -90,6 +92,26 @@ def test_an_undeclared_fill_is_no_height_even_in_a_mean(fill, tmp_path):
     assert (np.isnan(dem.read(dem.box)) == (values != HEIGHTS)).all()
     dem.reduce(4)
     assert np.abs(dem.read(dem.box) - cell_means(HEIGHTS, 4)).max() < 10
+
+
+def test_heights_near_the_datum_pass_and_keep_their_zeros(tmp_path):
+    low = (HEIGHTS - HEIGHTS.min()).round().astype(np.int16)
+    for name, values in {"low.tif": low, "across.tif": low - 40, "north_slope.tif": HEIGHTS}.items():
+        dem = Dem(placed(tmp_path / name, values))
+        np.testing.assert_array_equal(dem.read(dem.box), values)
+
+
+def test_a_collar_is_found_inside_black_padding_and_a_fill_anywhere(tmp_path):
+    rows, columns = np.indices((384, 384))
+    collar = (columns < 20 + rows / 8) | (columns > 310 + rows / 8)
+    grey = np.minimum(world().image, 254)
+    padded = Image(placed(tmp_path / "a.tif", np.pad(np.where(collar, np.uint8(255), grey), 5)))
+    assert (np.isnan(padded.read(padded.box)) == np.pad(collar, 5, constant_values=True)).all()
+    scaled = Image(placed(tmp_path / "b.tif", np.where(collar, 1, grey / np.float32(255))))
+    assert (np.isnan(scaled.read(scaled.box)) == collar).all()
+    gap = abs(rows - 200) + abs(columns - 200) < 20
+    holed = Image(placed(tmp_path / "c.tif", np.where(gap, np.int16(-9999), grey)))
+    assert (np.isnan(holed.read(holed.box)) == gap).all()
 
 
 def test_real_dems_pass(shared):
@@ -165,3 +187,11 @@ def test_weights_are_not_sought_in_the_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(MarsDEMError, match="keeps its weights in other files"):
         predicted(tmp_path, model=tmp_path / "split.onnx")
+
+
+def test_the_slope_map_of_a_noisy_dem_is_no_dem_under_any_name(tmp_path):
+    noisy = HEIGHTS + np.random.default_rng(0).normal(0, 1, HEIGHTS.shape).astype(np.float32)
+    gdal.DEMProcessing(str(tmp_path / "b.tif"), str(placed(tmp_path / "a.tif", noisy)), "slope")
+    Dem(tmp_path / "a.tif")
+    with pytest.raises(MarsDEMError, match="texture of an image or a slope map"):
+        Dem(tmp_path / "b.tif")

@@ -63,6 +63,13 @@ def converted_cube(folder, lon, lat):
     return folder / "a.tif"
 
 
+def in_vrt(folder, lon, lat):
+    source = cube(Isis("Sinusoidal", True, True))(folder, lon, lat)
+    gdal.Translate(str(folder / "a.vrt"), str(source), srcWin=[10, 5, 40, 30])
+    gdal.BuildVRT(str(folder / "b.vrt"), [str(folder / "a.vrt")])
+    return folder / "b.vrt"
+
+
 def proj_cube(polar_m):
     def make(folder, lon, lat):
         own_lat = lat if polar_m == A_M else planetographic(lat)
@@ -144,6 +151,7 @@ ANYWHERE = {
         for convention in itertools.product(("Sinusoidal", "Equirectangular", "SimpleCylindrical"), (0, 1), (0, 1))
     },
     "ISIS as GeoTIFF": converted_cube,
+    "ISIS in a cropped VRT": in_vrt,
     "IProj on a sphere": proj_cube(A_M),
     "IProj on the ellipsoid": proj_cube(B_M),
     "ASU": asu("SimpleCylindrical", ".scyl.isis.hdr"),
@@ -233,7 +241,7 @@ def test_an_asu_image_has_the_true_shape_of_its_pixels(tmp_path):
 def test_a_reprojected_copy_of_a_misread_cube_is_refused(tmp_path):
     source = cube(Isis("Sinusoidal", is_west=True))(tmp_path, 44.61, 10)
     gdal.Warp(str(tmp_path / "warped.tif"), str(source), dstSRS="IAU_2015:49910")
-    with pytest.raises(MarsDEMError, match=r"reprojected from a west-positive.*use the cube itself"):
+    with pytest.raises(MarsDEMError, match=r"reprojected from a west-positive.*use that file itself"):
         Raster(tmp_path / "warped.tif")
     source = cube(Isis("Sinusoidal"))(tmp_path, 44.61, 10)
     gdal.Warp(str(tmp_path / "plain.tif"), str(source), dstSRS="IAU_2015:49910")
@@ -263,6 +271,14 @@ def test_a_map_warped_to_latitude_first_degrees_gives_the_same_slopes(tmp_path):
         for path in (plain, turned.name)
     ]
     assert slopes[1] == pytest.approx(slopes[0], abs=0.5)
+
+
+@pytest.mark.parametrize(("name", "options"), [("a.tif", ""), ("a.cub", ""), ("a.vrt", "-srcwin 803 201 99 99")])
+def test_a_converted_megdr_is_corrected_too(name, options, shared, tmp_path):
+    gdal.Translate(str(tmp_path / name), str(shared / "mars/terrain/megt90n000cb.lbl"), options=options)
+    copy = Raster(tmp_path / name)
+    column, row = map(int, copy.pixels_of(*copy.crs.xy(222.625, 22.375, near=copy.centre)))
+    assert copy.read(copy.box)[row, column] == -173
 
 
 def test_real_labels(shared):

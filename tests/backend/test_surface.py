@@ -102,10 +102,13 @@ def test_a_wide_image_is_done_in_stripes_with_the_same_result(full, scene, tmp_p
     monkeypatch.setattr(terrain_product, "BLOCK_PX", 256)
     monkeypatch.setattr(terrain_product, "STRIPE_BLOCKS", 2)
     monkeypatch.setattr(terrain_product, "NARROW_STRIPE_BLOCKS", 2)
-    order, compute = [], terrain_product.TerrainProduct.compute
-    monkeypatch.setattr(
-        terrain_product.TerrainProduct, "compute", lambda self, block: order.append(block.left) or compute(self, block)
-    )
+    order = []
+
+    def noting(product, block, compute=terrain_product.TerrainProduct.compute):
+        order.append(block.left)
+        return compute(product, block)
+
+    monkeypatch.setattr(terrain_product.TerrainProduct, "compute", noting)
     striped = marsdem.predict(scene[0], tmp_path, threads=1, **options)
     assert order == [0, 256] * 6 + [512, 768] * 6 + [1024, 1280] * 6
     for name in LAYERS:

@@ -121,8 +121,8 @@ class TerrainProduct:
             agreement=fit.agreement,
             heights="absolute" if anchor else "relative",
             datum=anchor.datum if anchor else "none",
-            baseline_m=2 * spec.pixel_size_m if self._heads else self._derivatives.baseline_m,
-            slope_source="the model's own heads" if self._heads else "derived from the elevation",
+            baseline_m=2 * spec.pixel_size_m if "slope" in self._heads else self._derivatives.baseline_m,
+            slope_source="the model's own heads" if "slope" in self._heads else "derived from the elevation",
             uncertainty_source=surface.uncertainty_source,
             confidence_source="the model and the image" if "confidence" in spec.outputs else "the image alone",
         )

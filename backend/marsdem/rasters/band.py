@@ -37,6 +37,10 @@ class GreyBand:
         self._has_mask = self._mask_flags != gdal.GMF_ALL_VALID and band.GetMaskBand().XSize == band.XSize
 
     @property
+    def declares_nodata(self) -> bool:
+        return self._mask_flags != gdal.GMF_ALL_VALID
+
+    @property
     def is_float(self) -> bool:
         return self.data_type in (gdal.GDT_Float32, gdal.GDT_Float64)
 

@@ -23,13 +23,22 @@ METRES_IN_UNIT = {
 NO_UNIT = ("", "none", "n/a", "unknown", "unspecified", "dn")
 #: Stored values that programs write for nodata, often without saying so.
 COMMON_FILLS = (-9999, -32767, -32768, 32767, 65535)
+#: These can be real heights, so they are fills only where the rest of the DEM lies further off than its own range.
+ROUND_FILLS = (0, -999, -1000, 9999, -10_000, 10_000)
+LEAST_FILL_GAP_M = 300
 #: Words in the names of DEMs.
 DEM_WORDS = {"dem", "dtm", "dteec", "dteed", "megt"}
-#: Last words in the names of what is made from a DEM, or comes with one.
+#: Words in the names of what is made from a DEM, or comes with one.
 OTHER_WORDS = {"slope", "aspect", "roughness", "hillshade", "hillshaded", "shadedrelief", "ortho", "drg"}
 RADIUS_WORDS = {"radius", "radii", "megr"}
 LEAST_RADIUS_M = POLAR_RADIUS_M - HEIGHT_LIMIT_M
 RADII_FIX = "subtract the areoid, as Ames Stereo Pipeline's dem_geoid does"
+DECLARE_FIX = "choose a DEM. If it is one, declare its unit with gdal_edit -units m, or km"
+#: Slopes, aspects and 8-bit brightness all lie between 0 and this.
+LARGEST_ANGLE_OR_BYTE = 360
+#: Over one pixel, a smooth DEM changes by a quarter of what it does over four, and rough ground by a third.
+LONG_STEP_PX = 4
+ROUGHEST_STEP_SHARE = 0.4
 #: The values are judged on patches of this side, at this many places along each axis.
 SAMPLE_PATCH_PX = 32
 SAMPLE_PLACES = 3
@@ -52,9 +61,11 @@ class Dem(Raster):
         super().__init__(path)
         self._metres_in_unit = METRES_IN_UNIT.get(self.band.unit, 1.0)
         self._is_ours = self.provenance is not None and bool(self.provenance.run)
+        self._outlying_fills: tuple[float, ...] = ()
         self._check_header()
         if not self._is_ours:
-            self._check_values()
+            self._outlying_fills = _outlying_fills(_finite(self._sample()))
+            self._check_values(self._sample())
 
     def read_resized(self, file_box: Box, shape: tuple[int, int]) -> np.ndarray:
         heights_m = self._read_metres(file_box, shape)
@@ -63,7 +74,11 @@ class Dem(Raster):
 
     def _read_metres(self, file_box: Box, shape: tuple[int, int]) -> np.ndarray:
         values = super().read_resized(file_box, shape)
-        return values if self._metres_in_unit == 1 else values * self._metres_in_unit
+        if self._metres_in_unit != 1:
+            values = values * self._metres_in_unit
+        for fill in self._outlying_fills:
+            values[values == fill] = np.nan
+        return values
 
     def _blank_undeclared_fill(self, stored: np.ndarray, file_box: Box) -> None:
         if self._is_ours:
@@ -90,32 +105,57 @@ class Dem(Raster):
             raise self._refusal("holds radii, going by its name", RADII_FIX)
         if '"Radiometry"' in self.label and not self.name_words & DEM_WORDS:
             raise self._refusal("is a calibrated image, going by its label", "choose a DEM")
-        last_word = self.stem.lower().replace("-", "_").rpartition("_")[2]
-        if last_word in OTHER_WORDS:
-            raise self._refusal(
-                f"holds {last_word} values, going by its name", "choose a DEM, or rename it if it is one"
-            )
 
-    def _check_values(self) -> None:
-        patches = [self._read_metres(box, box.shape) for box in self._sample_boxes()]
-        values = np.concatenate([patch[np.isfinite(patch)] for patch in patches])
+    def _check_values(self, patches: list[np.ndarray]) -> None:
+        values = _finite(patches)
         if not values.size:
             return
         if np.median(values) > LEAST_RADIUS_M:
             raise self._refusal("holds radii, not heights", RADII_FIX)
-        if self.band.unit in METRES_IN_UNIT or self.crs is None:
+        if self.band.unit in METRES_IN_UNIT or not np.ptp(values):
             return
-        declare = "choose a DEM. If it is one, declare its unit with gdal_edit -units m, or km"
+        step = _typical_change(patches, 1)
+        is_angle_or_brightness = values.min() >= 0 and values.max() <= LARGEST_ANGLE_OR_BYTE
+        if is_angle_or_brightness and not self.name_words & DEM_WORDS:
+            for word in sorted(self.name_words & OTHER_WORDS):
+                raise self._refusal(f"holds {word} values, going by its name", DECLARE_FIX)
+            is_bytes_as_floats = self.band.is_float and not (values % 1).any()
+            if is_bytes_as_floats or step > ROUGHEST_STEP_SHARE * _typical_change(patches, LONG_STEP_PX):
+                raise self._refusal("has the range and the texture of an image or a slope map", DECLARE_FIX)
+        if self.crs is None:
+            return
         pixel_m = float(np.linalg.norm(self.jacobian(*self.box.centre), axis=0).max())
-        steps = np.concatenate([np.abs(np.diff(patch, axis=0)).ravel() for patch in patches])
-        steps = steps[np.isfinite(steps)]
-        if steps.size and np.median(steps) > STEEPEST_MEDIAN_GRADIENT * pixel_m:
-            raise self._refusal("changes too sharply from pixel to pixel to be heights in metres", declare)
-        gradient = np.ptp(values) / (pixel_m * max(self.box.shape))
-        if np.abs(values).max() < LARGEST_HEIGHT_KM and 0 < gradient < FLATTEST_GRADIENT:
-            raise self._refusal("has values too small to be heights in metres", declare)
+        if step > STEEPEST_MEDIAN_GRADIENT * pixel_m:
+            raise self._refusal("changes too sharply from pixel to pixel to be heights in metres", DECLARE_FIX)
+        if np.ptp(values) < FLATTEST_GRADIENT * pixel_m * max(self.box.shape):
+            if np.abs(values).max() < LARGEST_HEIGHT_KM:
+                raise self._refusal("has values too small to be heights in metres", DECLARE_FIX)
+            if np.abs(values - POLAR_RADIUS_M / 1000).max() < 2 * LARGEST_HEIGHT_KM:
+                raise self._refusal("seems to hold radii in kilometres", DECLARE_FIX)
 
-    def _sample_boxes(self) -> list[Box]:
+    def _sample(self) -> list[np.ndarray]:
         width = divide_up(self.box.width, SAMPLE_PLACES)
         height = divide_up(self.box.height, SAMPLE_PLACES)
-        return [part.middle(SAMPLE_PATCH_PX) for part in self.box.split(width, height)]
+        boxes = [part.middle(SAMPLE_PATCH_PX) for part in self.box.split(width, height)]
+        return [self._read_metres(box, box.shape) for box in boxes]
+
+
+def _finite(arrays: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([values[np.isfinite(values)] for values in arrays])
+
+
+def _typical_change(patches: list[np.ndarray], distance_px: int) -> float:
+    """The median difference between pixels this far apart; NaN where there are none."""
+    down = [patch[distance_px:] - patch[:-distance_px] for patch in patches]
+    across = [patch[:, distance_px:] - patch[:, :-distance_px] for patch in patches]
+    changes = np.abs(_finite(down + across))
+    return float(np.median(changes)) if changes.size else np.nan
+
+
+def _outlying_fills(values: np.ndarray) -> tuple[float, ...]:
+    """Those of ``ROUND_FILLS`` that lie so far from all these heights that the ground cannot reach them."""
+    heights = values[~np.isin(values, ROUND_FILLS)]
+    if not heights.size:
+        return ()
+    margin_m = np.ptp(heights) + LEAST_FILL_GAP_M
+    return tuple(fill for fill in ROUND_FILLS if not heights.min() - margin_m < fill < heights.max() + margin_m)

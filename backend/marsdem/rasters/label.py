@@ -1,19 +1,17 @@
-"""Planetary labels: ISIS, PDS3, PDS4 and VICAR. A new label format needs one reader here."""
+"""Planetary labels: ISIS, PDS3, PDS4 and VICAR. A new format needs one entry in ``READERS``."""
 
 from __future__ import annotations
 
 import json
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from osgeo import gdal
 
-#: Where GDAL shows each format's label. Converting an ISIS cube to GeoTIFF or VRT keeps the first.
-DOMAINS = ("json:ISIS3", "json:PDS", "json:VICAR", "xml:PDS4")
 PLANETARY_DRIVERS = ("ISIS2", "ISIS3", "PDS", "PDS4", "VICAR")
 PDS_BOUNDS = ("WESTERNMOST_LONGITUDE", "MINIMUM_LATITUDE", "EASTERNMOST_LONGITUDE", "MAXIMUM_LATITUDE")
 PVL_MAPPING_GROUP = re.compile(r"Group\s*=\s*Mapping\b.*?End_?Group", re.IGNORECASE | re.DOTALL)
@@ -39,7 +37,7 @@ End
 
 
 @dataclass(frozen=True)
-class Mapping:
+class LabelProjection:
     """What a label says of its map projection, as far as GDAL's CRS may lose it.
 
     Attributes:
@@ -64,19 +62,18 @@ class Mapping:
 def label_text(dataset: gdal.Dataset) -> str:
     """The label and the plain metadata as one text."""
     parts = [f"{key}={value}" for key, value in dataset.GetMetadata().items()]
-    for domain in DOMAINS:
+    for domain in READERS:
         parts += dataset.GetMetadata_List(domain) or ()
     return "\n".join(parts)
 
 
-def read_mapping(dataset: gdal.Dataset) -> Mapping | None:
+def read_mapping(dataset: gdal.Dataset) -> LabelProjection | None:
     """The map projection in a raster's label, if it has one."""
-    isis, pds3, vicar, pds4 = ("".join(dataset.GetMetadata_List(domain) or ()) for domain in DOMAINS)
-    if group := _find_group(isis, "Mapping"):
-        return _isis_mapping(group)
-    if group := _find_group(pds3, "IMAGE_MAP_PROJECTION") or _find_group(vicar, "MAP"):
-        return _pds3_mapping(group)
-    return _pds4_mapping(pds4) if pds4 else None
+    for domain, read in READERS.items():
+        label = "".join(dataset.GetMetadata_List(domain) or ())
+        if label and (projection := read(label)):
+            return projection
+    return None
 
 
 @contextmanager
@@ -91,11 +88,14 @@ def mapping_as_cube(isis_label: str) -> Iterator[gdal.Dataset]:
         gdal.Unlink(name)
 
 
-def _isis_mapping(group: dict[str, Any]) -> Mapping:
+def _isis_mapping(label_json: str) -> LabelProjection | None:
+    group = _find_group(label_json, "Mapping")
+    if not group:
+        return None
     centre = _numbers(group, "CenterLongitude")
     # GDAL shows the breaks of a long value as a backslash and a letter.
     proj_string = re.sub(r"\\[nr]|\s", " ", str(group.get("ProjStr", ""))).strip(' "')
-    return Mapping(
+    return LabelProjection(
         is_isis=True,
         is_west_positive="west" in str(group.get("LongitudeDirection")).lower(),
         is_planetographic="graphic" in str(group.get("LatitudeType")).lower(),
@@ -105,10 +105,13 @@ def _isis_mapping(group: dict[str, Any]) -> Mapping:
     )
 
 
-def _pds3_mapping(group: dict[str, Any]) -> Mapping:
+def _pds3_mapping(label_json: str) -> LabelProjection | None:
     """VICAR's keywords are the same."""
+    group = _find_group(label_json, "IMAGE_MAP_PROJECTION") or _find_group(label_json, "MAP")
+    if not group:
+        return None
     centre = _numbers(group, "CENTER_LONGITUDE")
-    return Mapping(
+    return LabelProjection(
         is_west_positive="west" in str(group.get("POSITIVE_LONGITUDE_DIRECTION")).lower(),
         is_planetographic="graphic" in str(group.get("COORDINATE_SYSTEM_NAME")).lower(),
         centre_longitude_deg=centre[0] if centre else None,
@@ -117,10 +120,10 @@ def _pds3_mapping(group: dict[str, Any]) -> Mapping:
     )
 
 
-def _pds4_mapping(xml: str) -> Mapping:
+def _pds4_mapping(xml: str) -> LabelProjection:
     elements = dict(re.findall(r"<(?:\w+:)?(\w+)[^>]*>([^<]+)</", xml))
     centre = _numbers(elements, "longitude_of_central_meridian")
-    return Mapping(
+    return LabelProjection(
         is_west_positive="west" in elements.get("longitude_direction", "").lower(),
         is_planetographic="graphic" in elements.get("latitude_type", "").lower(),
         centre_longitude_deg=centre[0] if centre else None,
@@ -128,10 +131,19 @@ def _pds4_mapping(xml: str) -> Mapping:
     )
 
 
+#: Each format's reader, by the metadata domain where GDAL shows its label. A GeoTIFF made from a cube keeps the first.
+READERS: dict[str, Callable[[str], LabelProjection | None]] = {
+    "json:ISIS3": _isis_mapping,
+    "json:PDS": _pds3_mapping,
+    "json:VICAR": _pds3_mapping,
+    "xml:PDS4": _pds4_mapping,
+}
+
+
 def _find_group(label_json: str, name: str) -> dict[str, Any] | None:
     """The group or object of this name that lies nearest the top of a label."""
     try:
-        waiting = [json.loads(label_json or "{}", strict=False)]
+        waiting = [json.loads(label_json, strict=False)]
     except ValueError:  # A converted file may carry a damaged copy, which GDAL does not use either.
         return None
     for node in waiting:

@@ -12,9 +12,9 @@ from osgeo import gdal
 from marsdem.errors import MarsDEMError
 from marsdem.geo.affine import NO_TRANSFORM, Transform, apply_transform, step_matrix
 from marsdem.geo.box import Box
-from marsdem.geo.crs import MarsCrs, spatial_reference, with_shape, wkt_of
+from marsdem.geo.crs import MarsCrs, is_same_crs, spatial_reference, with_shape, wkt_of
 from marsdem.geo.mars import EQUATORIAL_RADIUS_M, POLAR_RADIUS_M
-from marsdem.rasters.label import PLANETARY_DRIVERS, Mapping, mapping_as_cube, read_mapping
+from marsdem.rasters.label import PLANETARY_DRIVERS, LabelProjection, mapping_as_cube, read_mapping
 
 #: A file with this metadata item has the right CRS and geotransform, whatever label it still carries.
 PLACED_TAG = "MARSDEM_PLACED"
@@ -25,6 +25,7 @@ ON_ELLIPSOID = "ISIS projected it on the ellipsoid"
 BOUNDS_TOLERANCE_PX = 0.1
 #: Offsets that count from 1, or from a pixel's centre, put GDAL's corner up to this far off.
 LARGEST_OFFSET_ERROR_PX = 1.6
+MEGDR_RADIUS_M = 3_396_000
 #: Layers that no planetocentric grid can draw nearer than this to their place are refused.
 LARGEST_DRAWING_ERROR_M = 250
 
@@ -78,19 +79,41 @@ def true_placement(dataset: gdal.Dataset, file_name: str) -> Placement:
     if not placement.wkt:
         return placement
     placement = _with_standard_parallel(placement)
+    box = Box(0, 0, dataset.RasterXSize, dataset.RasterYSize)
     if mapping is None:
-        return placement
+        return _with_megdr_corner(placement, box)
     is_converted = dataset.GetDriver().ShortName not in PLANETARY_DRIVERS
     if is_converted and not _has_labels_meridian(placement, mapping):
         if mapping.is_planetographic or mapping.is_west_positive:
-            raise MarsDEMError(
-                f"{file_name} was reprojected from a west-positive or planetographic cube, which GDAL misplaces: "
-                f"use the cube itself. If you know that its CRS is right, say so with gdal_edit -mo {PLACED_TAG}=1."
-            )
+            raise _reprojected_error(file_name)
         return placement
     placement = _with_east_meridian(placement, mapping)
-    placement = _with_stated_bounds(placement, mapping, Box(0, 0, dataset.RasterXSize, dataset.RasterYSize))
+    placement = (
+        _with_stated_bounds(placement, mapping, box) if mapping.bounds_deg else _with_megdr_corner(placement, box)
+    )
     return _with_labels_latitudes(placement, mapping)
+
+
+def placement_through_source(own: Placement, declared: Placement, true: Placement, file_name: str) -> Placement:
+    """For a VRT, which has what GDAL read of its source but not the source's label.
+
+    Args:
+        own: The VRT's placement.
+        declared: What GDAL reads of the source.
+        true: The source's corrected placement.
+        file_name: Names the VRT in messages.
+    """
+    if not (true.corrections and own.wkt and declared.wkt and own.transform and declared.transform and true.transform):
+        return own
+    if not is_same_crs(own.wkt, declared.wkt):
+        is_mended = true.polar_ratio is None and is_same_crs(own.wkt, true.wkt)
+        if is_mended or true.corrections == (ON_ELLIPSOID,):  # The second is off by less than a CTX image is anyway.
+            return own
+        raise _reprojected_error(file_name)
+    to_source_pixels = np.linalg.inv(_as_matrix(declared.transform)) @ _as_matrix(own.transform)
+    matrix = _as_matrix(true.transform) @ to_source_pixels
+    transform = own.transform if true.transform == declared.transform else tuple(matrix[1:].ravel().tolist())
+    return replace(true, transform=transform)
 
 
 def placement_from_header(header: str, box: Box, file_name: str) -> Placement:
@@ -150,6 +173,18 @@ def _best_transform(columns: np.ndarray, rows: np.ndarray, x: np.ndarray, y: np.
     return best, error(best)
 
 
+def _as_matrix(transform: Transform) -> np.ndarray:
+    """From (1, column, row) to (1, x, y)."""
+    return np.vstack([[1, 0, 0], np.reshape(transform, (2, 3))])
+
+
+def _reprojected_error(file_name: str) -> MarsDEMError:
+    return MarsDEMError(
+        f"{file_name} was reprojected from a west-positive or planetographic file, or another that GDAL misplaces: "
+        f"use that file itself. If you know that its CRS is right, say so with gdal_edit -mo {PLACED_TAG}=1."
+    )
+
+
 def _parameter(wkt: str, name: str) -> float:
     """A parameter of a CRS's PROJ string, or 0 where it has none."""
     match = re.search(rf"\+{name}=(\S+)", spatial_reference(wkt).ExportToProj4())
@@ -167,7 +202,7 @@ def _is_same_meridian(first_deg: float, second_deg: float) -> bool:
     return abs((first_deg - second_deg + 180) % 360 - 180) < 1e-6
 
 
-def _has_labels_meridian(placement: Placement, mapping: Mapping) -> bool:
+def _has_labels_meridian(placement: Placement, mapping: LabelProjection) -> bool:
     """Whether a converted file still has the CRS that GDAL made from its label."""
     if mapping.centre_longitude_deg is None or not spatial_reference(placement.wkt).IsProjected():
         return False
@@ -176,7 +211,7 @@ def _has_labels_meridian(placement: Placement, mapping: Mapping) -> bool:
     return is_mended or _is_same_meridian(meridian_deg, mapping.centre_longitude_deg)
 
 
-def _with_proj_string(placement: Placement, mapping: Mapping, file_name: str) -> Placement:
+def _with_proj_string(placement: Placement, mapping: LabelProjection, file_name: str) -> Placement:
     try:
         wkt = wkt_of(mapping.proj_string if mapping.proj_string.startswith("+") else f"+{mapping.proj_string}")
     except RuntimeError as error:
@@ -212,7 +247,7 @@ def _with_standard_parallel(placement: Placement) -> Placement:
     return placement.corrected("it stores its standard parallel as its origin, as older HiRISE files do", wkt=wkt)
 
 
-def _with_east_meridian(placement: Placement, mapping: Mapping) -> Placement:
+def _with_east_meridian(placement: Placement, mapping: LabelProjection) -> Placement:
     """A west-positive map has east to the right like any other. Only its central meridian counts west."""
     centre_deg = mapping.centre_longitude_deg
     if not mapping.is_west_positive or centre_deg is None or not spatial_reference(placement.wkt).IsProjected():
@@ -223,7 +258,7 @@ def _with_east_meridian(placement: Placement, mapping: Mapping) -> Placement:
     return placement.corrected("its longitudes count west", wkt=wkt)
 
 
-def _with_stated_bounds(placement: Placement, mapping: Mapping, box: Box) -> Placement:
+def _with_stated_bounds(placement: Placement, mapping: LabelProjection, box: Box) -> Placement:
     """PDS3 products count their offsets in several ways. Bounds that span the raster exactly settle which."""
     crs = spatial_reference(placement.wkt)
     transform = placement.transform
@@ -244,7 +279,26 @@ def _with_stated_bounds(placement: Placement, mapping: Mapping, box: Box) -> Pla
     return placement.corrected("its offsets disagree with its stated bounds", transform=stated)
 
 
-def _with_labels_latitudes(placement: Placement, mapping: Mapping) -> Placement:
+def _with_megdr_corner(placement: Placement, box: Box) -> Placement:
+    """A converted tile of MOLA's MEGDR has lost its label, and kept the corner that GDAL misread.
+
+    It gives itself away by its sphere, and by spanning whole degrees from one pixel before a whole degree each way.
+    """
+    crs = spatial_reference(placement.wkt)
+    transform = placement.transform
+    if transform is None or crs.GetSemiMajor() != MEGDR_RADIUS_M or "+proj=eqc" not in crs.ExportToProj4():
+        return placement
+    degree_m = math.radians(MEGDR_RADIUS_M)
+    edges_deg = np.ravel(apply_transform(transform, [1, box.width + 1], [1, box.height + 1])) / degree_m
+    pixel_deg = transform[1] / degree_m
+    if pixel_deg > 0.5 or np.abs(edges_deg - edges_deg.round()).max() > BOUNDS_TOLERANCE_PX * pixel_deg:
+        return placement
+    west, east, north, south = (edges_deg.round() * degree_m).tolist()
+    stated = (west, (east - west) / box.width, 0.0, north, 0.0, (south - north) / box.height)
+    return placement.corrected("it was converted from MOLA's MEGDR, whose offsets count from 1", transform=stated)
+
+
+def _with_labels_latitudes(placement: Placement, mapping: LabelProjection) -> Placement:
     if mapping.radii is None or not 0 < mapping.radii[1] < mapping.radii[0]:
         return placement
     equatorial, polar = mapping.radii

@@ -26,6 +26,7 @@ from marsdem.rasters.placement import (
     declared_placement,
     drawn_grid,
     placement_from_header,
+    placement_through_source,
     true_placement,
 )
 from marsdem.rasters.provenance import Provenance
@@ -76,6 +77,8 @@ class Raster:
             self.provenance = Provenance.from_tags(dataset.GetMetadata())
             self.declared_wkt = declared_placement(dataset).wkt
             self.placement = true_placement(dataset, self.file_name)
+            if source := self._vrt_source():
+                self._inherit_from(source)
             if not self.placement.wkt and (header := self._header_beside()):
                 self.label += f"\n{header}"
                 self.placement = placement_from_header(header, self.box, self.file_name)
@@ -192,6 +195,21 @@ class Raster:
         if self.crs is None:
             raise MarsDEMError(f"{self.file_name} has no CRS, so its place on Mars is unknown: assign its Mars CRS.")
         return self.crs
+
+    def _vrt_source(self) -> Raster | None:
+        """The first of the files behind a VRT. They all share one CRS, and so one convention."""
+        if self.dataset.GetDriver().ShortName != "VRT" or self.provenance:
+            return None
+        names = [name for name in self.dataset.GetFileList() or () if not name.startswith(self.name)]
+        try:
+            return Raster(names[0]) if names else None
+        except MarsDEMError:  # It may be raw bytes, or have a wrong CRS that the VRT is there to replace.
+            return None
+
+    def _inherit_from(self, source: Raster) -> None:
+        if not self.dataset.GetMetadataItem(PLACED_TAG) and not self.placement.corrections:
+            declared = declared_placement(source.dataset)
+            self.placement = placement_through_source(self.placement, declared, source.placement, self.file_name)
 
     def _header_beside(self) -> str:
         names = (locations.sibling(self.name, self.stem + ending) for ending in HEADER_ENDINGS)

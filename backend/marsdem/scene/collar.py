@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import cv2
 import numpy as np
@@ -31,7 +31,8 @@ class Collar:
         thumbnail = read(whole, (min(whole.height, THUMBNAIL_PX), min(whole.width, THUMBNAIL_PX)))
         count, regions = cv2.connectedComponents((thumbnail == fill).astype(np.uint8))
         is_collar = np.zeros(count, bool)
-        for edge in regions[0], regions[-1], regions[:, 0], regions[:, -1]:
+        is_shown = np.isfinite(thumbnail) & (thumbnail != 0) if fill else np.ones(thumbnail.shape, bool)
+        for edge in _outermost(regions, is_shown):
             is_collar |= np.bincount(edge, minlength=count) > max(LEAST_EDGE_PX, LEAST_EDGE_SHARE * len(edge))
         is_collar[0] = False  # Region 0 is all the other values.
         square = np.ones((WIDENING_PX, WIDENING_PX), np.uint8)
@@ -42,3 +43,10 @@ class Collar:
         rows = np.linspace(box.top, box.bottom, shape[0], endpoint=False) * (self._mask.shape[0] / self._whole.height)
         columns = np.linspace(box.left, box.right, shape[1], endpoint=False) * (self._mask.shape[1] / self._whole.width)
         return self._mask[rows.astype(int)][:, columns.astype(int)]
+
+
+def _outermost(regions: np.ndarray, is_shown: np.ndarray) -> Iterator[np.ndarray]:
+    """From each of the four sides, the region of the first pixel that is shown: white may lie inside black."""
+    for turns in range(4):
+        first = np.rot90(is_shown, turns).argmax(0)
+        yield np.take_along_axis(np.rot90(regions, turns), first[None], 0)[0]

@@ -28,9 +28,10 @@ FINEST_KEPT_M = 3.2
 REDUCED_PIXEL_M = 0.85 * CTX_PIXEL_M
 IMAGE_WORDS = {"ortho", "drg", "image"}
 HILLSHADE_WORDS = {"hillshade", "hillshaded", "shadedrelief"}
-#: Stored values that programs leave around an image. Black is looked for everywhere, the rest only from a corner.
+#: Stored values that programs leave around an image. Black is looked for everywhere, the rest only if they end a row.
 BLACK = 0
-OTHER_FILLS = (255, 65535, -9999, -32767, -32768, 32767)
+PROBED_ROWS = 5
+OTHER_FILLS = (1, 255, 65535, -9999, -32767, -32768, 32767)
 SAMPLE_PX = 128
 #: What gdal_translate adds to an ISIS label that it copies with -scale.
 GDAL_STRETCH_REMARK = "scaling operation"
@@ -175,10 +176,15 @@ class Image(Raster):
     @cached_property
     def _fills(self) -> set[float]:
         """The stored values that may form a collar. Finding one reads the whole file, so glare must not ask for it."""
+        fills: set[float] = {BLACK}
         whole = self._file_box
-        corners = [Box(x, y, x + 1, y + 1) for x in (0, whole.right - 1) for y in (0, whole.bottom - 1)]
-        values = {self._read_stored(corner, (1, 1)).item() for corner in corners}
-        return {BLACK, *values.intersection(OTHER_FILLS)}
+        # A file that declares its nodata is trusted: in a zip, reading its last row would mean unpacking all of it.
+        rows = () if self.band.declares_nodata else np.linspace(0, whole.bottom - 1, PROBED_ROWS).astype(int).tolist()
+        for row in rows:
+            values = self._read_stored(Box(0, row, whole.right, row + 1), (1, whole.width)).ravel()
+            shown = values[np.isfinite(values) & (values != BLACK)].tolist()
+            fills.update(value for value in shown[:1] + shown[-1:] if value in OTHER_FILLS)
+        return fills
 
     def _blank_undeclared_fill(self, stored: np.ndarray, file_box: Box) -> None:
         from marsdem.scene.collar import Collar  # It needs OpenCV, and QGIS opens images for their headers alone.
@@ -191,3 +197,5 @@ class Image(Raster):
                 stored[is_fill & self._collars[fill].covers(file_box, stored.shape)] = np.nan
         if self.band.is_float:
             stored[stored <= HEIGHT_LIKE_RANGE[0]] = np.nan  # No brightness is this low, so it is a fill.
+        elif self.band.data_type == gdal.GDT_Int16 and self.band.scale == 1:
+            stored[(stored == -9999) | (stored == -32768)] = np.nan
