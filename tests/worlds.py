@@ -7,9 +7,6 @@ import numpy as np
 from osgeo import gdal, gdal_array, osr
 
 from marsdem.geo.cells import cell_means
-from marsdem_training.simulator import camera, landforms
-from marsdem_training.simulator.canvas import Canvas
-from marsdem_training.simulator.craters import add_craters
 
 gdal.UseExceptions()
 RADIUS_M = 3396190
@@ -68,6 +65,11 @@ class World:
 @functools.cache
 def world(size_px=384, azimuth_deg=SUN["sun_azimuth"]):
     """Cratered hills with the same statistics everywhere, and an image of them in 8 bits with no zeros."""
+    # The simulator loads OpenCV, which the tests that run inside QGIS must not.
+    from marsdem_training.simulator import camera, landforms
+    from marsdem_training.simulator.canvas import Canvas
+    from marsdem_training.simulator.craters import add_craters
+
     canvas = Canvas(np.random.default_rng(5), size_px)
     canvas.patchiness = 0.01
     canvas.height += 4 * canvas.noise(250, 6, 2.3)

@@ -62,7 +62,7 @@ def side_file(name, content):
 
 CHANGES = {
     "a seam map": add_seam_map,
-    "a sun in a side file": side_file("a.tif", '<Metadata><MDI key="SUN_AZIMUTH">100</MDI></Metadata>'),
+    "a sun in a side file": side_file("a.tif", '<Metadata><MDI key="SUN_AZIMUTH">280</MDI></Metadata>'),
     "nodata in a side file": side_file(
         "a.tif", '<PAMRasterBand band="1"><NoDataValue>70</NoDataValue></PAMRasterBand>'
     ),
