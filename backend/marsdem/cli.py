@@ -10,7 +10,7 @@ from importlib import import_module
 
 from marsdem import __version__
 from marsdem.errors import MarsDEMError
-from marsdem.events import Listener, print_json
+from marsdem.events import Event, Listener, print_json
 
 COMMANDS = {
     "predict": "turn an image into elevation, slope, roughness and confidence layers",
@@ -52,7 +52,7 @@ def dispatch(program: str, package: str, commands: Mapping[str, str], words: Seq
         return arguments.run(arguments) or 0
     except KeyboardInterrupt:
         status = CANCELLED
-        event = {"event": "cancelled", "message": "Cancelled."}
+        event: Event = {"event": "cancelled", "message": "Cancelled."}
     except (MarsDEMError, OSError) as error:
         status = FAILED
         event = {
@@ -60,6 +60,7 @@ def dispatch(program: str, package: str, commands: Mapping[str, str], words: Seq
             "message": str(error),
             "extra": getattr(error, "extra", ""),
             "code": getattr(error, "code", ""),
+            "details": dict(getattr(error, "details", {})),
         }
     if getattr(arguments, "json", False):
         print_json(event)

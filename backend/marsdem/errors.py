@@ -1,6 +1,8 @@
 """Errors that users can act on."""
 
 import re
+from collections.abc import Mapping
+from types import MappingProxyType
 
 #: A URL, in two groups: its scheme and its host. The login before the host and all after it may hold a secret.
 URL = re.compile(r"([a-z][a-z0-9+.-]*://)(?:\S*@)?([^\s/?#'\")]*)[^\s'\")]*", re.IGNORECASE)
@@ -11,6 +13,8 @@ class MarsDEMError(Exception):
 
     #: Names the kinds of error that a program can offer a way out of. It is the ``code`` of an error event.
     code = ""
+    #: What such a program needs besides: the arguments after the message, by name. The event has them too.
+    details: Mapping[str, float] = MappingProxyType({})
 
     def __str__(self) -> str:
         return without_secrets(super().__str__())
@@ -39,16 +43,13 @@ class SunContradictedError(MarsDEMError):
 
     code = "sun_contradicted"
 
-    def __init__(self, file_name: str, azimuth_deg: float, source: str) -> None:
-        super().__init__(file_name, azimuth_deg, source)
-        self.opposite_deg = round(azimuth_deg + 180) % 360
+    def __init__(self, message: str, opposite_deg: float) -> None:
+        super().__init__(message, opposite_deg)
+        self.opposite_deg = opposite_deg
+        self.details = {"opposite_deg": opposite_deg}
 
     def __str__(self) -> str:
-        file_name, azimuth_deg, source = self.args
-        return without_secrets(
-            f"{file_name} looks lit from the side opposite to its sun of {azimuth_deg:.0f} degrees ({source}), "
-            f"so craters would come out as domes: give --sun-azimuth {self.opposite_deg}, or insist with --force-sun."
-        )
+        return without_secrets(self.args[0])
 
 
 def cause_of(error: BaseException) -> str:

@@ -13,11 +13,18 @@ BUNDLED_MODEL = "marsdem"
 #: The DEMs of the whole planet that ``--reference`` takes by name. The first is the default.
 GLOBAL_REFERENCES = ("mola", "hrsc")
 NO_REFERENCE = "none"
+#: No map of Mars has larger coordinates, even in millimetres.
+LARGEST_COORDINATE = 1e12
 
 
 @dataclass(frozen=True)
 class Declaration:
-    """How one option is shown, parsed and checked."""
+    """How one option is shown, parsed, checked and remembered.
+
+    Attributes:
+        is_of_the_image: It describes one image, so QGIS keeps it with that layer and never applies it to another.
+        may_be_file: Its value may be a path, which must still lead there from another folder.
+    """
 
     label: str
     help: str
@@ -25,6 +32,8 @@ class Declaration:
     choices: tuple[str, ...] = ()
     limits: tuple[float, float] | None = None
     metavar: str | tuple[str, ...] | None = None
+    is_of_the_image: bool = False
+    may_be_file: bool = False
 
 
 def _option(default: Any, label: str, text: str, **details: Any) -> Any:
@@ -36,13 +45,19 @@ class Options:
     """Everything about a prediction but its image and output folder. ``None`` means "work it out"."""
 
     model: str = _option(
-        BUNDLED_MODEL, "Model", "a name from 'marsdem models', or an .onnx or .pt file", metavar="NAME|FILE"
+        BUNDLED_MODEL,
+        "Model",
+        "a name from 'marsdem models', or an .onnx or .pt file",
+        metavar="NAME|FILE",
+        may_be_file=True,
     )
     reference: str | None = _option(
         None,
         "Reference DEM",
         "the coarse DEM to anchor to; by default MOLA; none gives relative heights",
         metavar="mola|hrsc|none|FILE",
+        is_of_the_image=True,
+        may_be_file=True,
     )
     sun_azimuth: float | None = _option(
         None,
@@ -51,15 +66,31 @@ class Options:
         kind=float,
         limits=(-360, 360),
         metavar="DEG",
+        is_of_the_image=True,
     )
     incidence: float | None = _option(
-        None, "Incidence (degrees)", "the sun's angle from the vertical", kind=float, limits=(1, 89), metavar="DEG"
+        None,
+        "Incidence (degrees)",
+        "the sun's angle from the vertical",
+        kind=float,
+        limits=(1, 89),
+        metavar="DEG",
+        is_of_the_image=True,
     )
     force_sun: bool = _option(
-        False, "Insist on this sun", "go on even if the ground looks lit from the opposite side", kind=bool
+        False,
+        "Insist on this sun",
+        "go on even if the ground looks lit from the opposite side",
+        kind=bool,
+        is_of_the_image=True,
     )
     seam_map: str | None = _option(
-        None, "Seam map", "a Murray Lab seam map; by default the one beside the image", metavar="FILE"
+        None,
+        "Seam map",
+        "a Murray Lab seam map; by default the one beside the image",
+        metavar="FILE",
+        is_of_the_image=True,
+        may_be_file=True,
     )
     pixel_size: float | None = _option(
         None,
@@ -68,12 +99,14 @@ class Options:
         kind=float,
         limits=(0.001, 100_000),
         metavar="M",
+        is_of_the_image=True,
     )
     calibrated: bool = _option(
         False,
         "Values are calibrated I/F",
         "take the size of the relief from the image's contrast; automatic for cubes that went through ctxcal",
         kind=bool,
+        is_of_the_image=True,
     )
     bounds: tuple[float, float, float, float] | None = _option(
         None, "Area", "predict only this area, in the image's CRS", kind=float, metavar=("XMIN", "YMIN", "XMAX", "YMAX")
@@ -111,10 +144,7 @@ class Options:
             if declared.limits and value is not None and not declared.limits[0] <= value <= declared.limits[1]:
                 low, high = declared.limits
                 raise MarsDEMError(f"{flag(name)} is {value:g}: give a value from {low:g} to {high:g}.")
-        box = self.bounds
-        if box is not None and not (
-            len(box) == 4 and -1e12 < box[0] < box[2] < 1e12 and -1e12 < box[1] < box[3] < 1e12
-        ):
+        if self.bounds is not None and not _encloses_area(self.bounds):
             raise MarsDEMError("--bounds encloses no area: give XMIN YMIN XMAX YMAX, each minimum under its maximum.")
 
     def arguments(self) -> list[str]:
@@ -140,3 +170,10 @@ DECLARATIONS: dict[str, Declaration] = {option.name: option.metadata["declaratio
 def flag(name: str) -> str:
     """The command-line spelling of an option."""
     return "--" + name.replace("_", "-")
+
+
+def _encloses_area(bounds: tuple[float, ...]) -> bool:
+    if len(bounds) != 4 or not all(abs(value) < LARGEST_COORDINATE for value in bounds):
+        return False
+    x_min, y_min, x_max, y_max = bounds
+    return x_min < x_max and y_min < y_max

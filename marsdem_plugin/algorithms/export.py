@@ -17,7 +17,7 @@ from marsdem.models.store.catalogue import list_models
 from ..child import engine
 from ..text import tr
 from .base import Algorithm, Values
-from .predict import choice
+from .options import choice
 
 
 class Export(Algorithm):

@@ -9,7 +9,7 @@ from qgis.core import QgsProcessingContext, QgsProcessingFeedback
 from ..child import engine, packages
 from ..text import tr
 from .base import Algorithm, Values
-from .predict import choice
+from .options import choice
 
 
 class Install(Algorithm):

@@ -43,7 +43,7 @@ from ..project.layer_files import gdal_path
 from ..text import tr
 from .base import Algorithm, Values
 from .destination import Destination, SourceFile
-from .predict import choice
+from .options import choice
 
 DOUBLE = QMetaType.Type.Double if Qgis.QGIS_VERSION_INT >= 33800 else QVariant.Double
 #: Writing takes the rest.

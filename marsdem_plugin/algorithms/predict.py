@@ -11,12 +11,8 @@ from typing import Any
 from qgis.core import (
     QgsProcessingContext,
     QgsProcessingFeedback,
-    QgsProcessingParameterBoolean,
-    QgsProcessingParameterDefinition,
-    QgsProcessingParameterEnum,
     QgsProcessingParameterExtent,
     QgsProcessingParameterFile,
-    QgsProcessingParameterNumber,
     QgsProcessingParameterRasterDestination,
     QgsProcessingParameterRasterLayer,
     QgsProcessingUtils,
@@ -37,6 +33,7 @@ from ..predict.sources import Source
 from ..project import results, roles, styles
 from ..text import tr, unreachable, without_flags
 from .base import Algorithm, Values
+from .options import choice, given_options, option_parameter, parameter_name
 
 MAPS = ("elevation", "slope", "roughness", "confidence", "uncertainty")
 PATCHES = ("patch_relief", "patch_slope_direction")
@@ -46,11 +43,6 @@ MAIN_OPTIONS = ("sun_azimuth", "incidence")
 AUTOMATIC = "auto"
 #: The outputs' files, by their role.
 Paths = dict[str, str]
-
-
-def choice(name: str, label: str, names: list[str], default: str) -> QgsProcessingParameterEnum:
-    """A parameter that takes one of some names."""
-    return QgsProcessingParameterEnum(name, label, names, defaultValue=default, usesStaticStrings=True)
 
 
 def check_geotiff(path: str) -> None:
@@ -87,7 +79,7 @@ class Predict(Algorithm):
         self.add(model_file, advanced=True)
         self.add(QgsProcessingParameterExtent("EXTENT", tr("Area"), optional=True))
         for name in PLAIN_OPTIONS:
-            self.add(_parameter(name), tr(DECLARATIONS[name].help), advanced=name not in MAIN_OPTIONS)
+            self.add(option_parameter(name), tr(DECLARATIONS[name].help), advanced=name not in MAIN_OPTIONS)
         for role in MAPS + PATCHES:
             output = QgsProcessingParameterRasterDestination(
                 role.upper(), styles.title(role), optional=role != roles.ELEVATION, createByDefault=role in MAPS
@@ -115,11 +107,7 @@ class Predict(Algorithm):
         return {role.upper(): path for role, path in made.items()}
 
     def _options(self, values: Values, context: QgsProcessingContext, source: Source, image: QgsRasterLayer) -> Options:
-        chosen = {
-            name: self._plain_option(name, values, context)
-            for name in PLAIN_OPTIONS
-            if self.parameterAsString(values, name.upper(), context)
-        }
+        chosen = given_options(self, PLAIN_OPTIONS, values, context)
         model_file = self.parameterAsFile(values, "MODEL_FILE", context)
         chosen["model"] = model_file or self.parameterAsEnumString(values, "MODEL", context)
         reference_file = self.raster_path(values, "REFERENCE", context)
@@ -130,16 +118,6 @@ class Predict(Algorithm):
         if not area.isNull():
             chosen["bounds"] = source.bounds(area, image)
         return Options(**chosen)
-
-    def _plain_option(self, name: str, values: Values, context: QgsProcessingContext) -> Any:
-        declared = DECLARATIONS[name]
-        readers: dict[Any, Any] = {
-            float: self.parameterAsDouble,
-            int: self.parameterAsInt,
-            bool: self.parameterAsBoolean,
-        }
-        readers[str] = self.parameterAsEnumString if declared.choices else self.parameterAsFile
-        return readers[declared.kind](values, name.upper(), context)
 
     def _output_paths(self, values: Values, context: QgsProcessingContext, inputs: list[str]) -> Paths:
         paths = {role: self.parameterAsOutputLayer(values, role.upper(), context) for role in MAPS + PATCHES}
@@ -163,27 +141,6 @@ class Predict(Algorithm):
             self.style_when_loaded(path, role, provenance.is_relative, context, overlay)
 
 
-def _parameter(name: str) -> QgsProcessingParameterDefinition:
-    declared = DECLARATIONS[name]
-    default = getattr(Options(), name)
-    key = name.upper()
-    label = tr(declared.label)
-    if declared.choices:
-        return choice(key, label, list(declared.choices), default)
-    if declared.kind is bool:
-        return QgsProcessingParameterBoolean(key, label, default)
-    if declared.limits:
-        kinds = QgsProcessingParameterNumber.Type
-        kind = kinds.Integer if declared.kind is int else kinds.Double
-        low, high = declared.limits
-        return QgsProcessingParameterNumber(key, label, kind, optional=True, minValue=low, maxValue=high)
-    return QgsProcessingParameterFile(key, label, optional=True)
-
-
-def _parameter_name(option: str) -> str:
-    return "EXTENT" if option == "bounds" else option.upper()
-
-
 def _predict(source: Source, options: Options, folder: Path, feedback: QgsProcessingFeedback) -> Event:
     """Run the backend, with its words in Processing's terms."""
 
@@ -191,7 +148,7 @@ def _predict(source: Source, options: Options, folder: Path, feedback: QgsProces
         if event["event"] == "start":
             feedback.pushInfo(f"{engine.describe_device(event)} {engine.describe_sun(event)}")
         elif event["event"] == "note":
-            feedback.pushWarning(without_flags(event["message"], _parameter_name))
+            feedback.pushWarning(without_flags(event["message"], parameter_name))
 
     try:
         return engine.predict(source.fetch(folder, options.bounds, feedback), folder, options, feedback, log)
@@ -201,7 +158,7 @@ def _predict(source: Source, options: Options, folder: Path, feedback: QgsProces
         )
         raise MarsDEMError(f"{unreachable(options.reference or GLOBAL_REFERENCES[0])} {choices}") from error
     except MarsDEMError as error:
-        raise MarsDEMError(without_flags(str(error), _parameter_name)) from error
+        raise MarsDEMError(without_flags(str(error), parameter_name)) from error
 
 
 def _patch_paths(asked: Paths, done: Event, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> Paths:

@@ -59,7 +59,7 @@ def _reported_error(event: Event) -> MarsDEMError:
     if event.get("extra") in packages.DOWNLOAD_MB:
         return MissingPackages(event["extra"])
     kinds = {kind.code: kind for kind in MarsDEMError.__subclasses__() if kind.code}
-    return kinds.get(event.get("code", ""), MarsDEMError)(event["message"])
+    return kinds.get(event.get("code", ""), MarsDEMError)(event["message"], **event.get("details", {}))
 
 
 def _unreported_error(chatter: Sequence[str], status: int) -> MarsDEMError:

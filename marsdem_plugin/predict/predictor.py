@@ -9,15 +9,15 @@ from functools import partial
 from qgis.core import Qgis, QgsMapLayer, QgsRasterLayer
 from qgis.PyQt.QtCore import QObject, pyqtSignal
 
-from marsdem.errors import MarsDEMError, ReferenceUnreachableError
+from marsdem.errors import MarsDEMError, ReferenceUnreachableError, SunContradictedError
 from marsdem.events import Event
 
 from ..project import results
 from ..text import tr, without_flags
 from ..widgets.tasks import TaskRunner
 from . import placed_image, planning
+from .offers import offer_references, offer_suns
 from .planning import Plan
-from .reference_offer import offer_references
 from .run import Run
 
 #: Work that is estimated to take longer is confirmed first.
@@ -33,12 +33,14 @@ class Queue:
         waiting: Those still to predict.
         failures: A sentence for each that could not be predicted.
         unanchored: Those whose global reference could not be had.
+        contradicted: Those whose ground contradicts their sun.
     """
 
     total: int
     waiting: list[Plan] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
     unanchored: list[Plan] = field(default_factory=list)
+    contradicted: list[tuple[Plan, SunContradictedError]] = field(default_factory=list)
 
     def add_failure(self, layer_name: str, error: MarsDEMError) -> None:
         cause = without_flags(str(error))
@@ -102,6 +104,8 @@ class Predictor(QObject):
         def finish(_: None) -> None:
             if isinstance(run.error, ReferenceUnreachableError):
                 queue.unanchored.append(run.plan)
+            elif isinstance(run.error, SunContradictedError):
+                queue.contradicted.append((run.plan, run.error))
             elif run.error:
                 queue.add_failure(run.plan.source.layer_name, run.error)
             if run.is_cancelled and queue.waiting:
@@ -113,14 +117,17 @@ class Predictor(QObject):
 
     def _report(self, queue: Queue) -> None:
         sentences = list(queue.failures)
+        missed = len(queue.failures) + len(queue.unanchored) + len(queue.contradicted)
         if queue.total > 1:
-            count = queue.total - len(queue.failures) - len(queue.unanchored)
+            count = queue.total - missed
             sentences.insert(0, tr("Predicted {} of the {} selected layers.").format(count, queue.total))
         if sentences:
-            level = Qgis.MessageLevel.Warning if queue.failures or queue.unanchored else Qgis.MessageLevel.Success
+            level = Qgis.MessageLevel.Warning if missed else Qgis.MessageLevel.Success
             self._runner.say(" ".join(sentences), level)
         if queue.unanchored:
             offer_references(self._runner, queue.unanchored, self._start_again)
+        if queue.contradicted:
+            offer_suns(self._runner, queue.contradicted, self._start_again)
 
     def _show(self, run: Run, done: Event) -> None:
         with self._runner.reporting():
@@ -132,7 +139,7 @@ class Predictor(QObject):
                 self._zoom_to(layer)
             if active is not None:
                 self._iface.setActiveLayer(active)
-            device = "GPU" if provenance.device == "cuda" else "CPU"
+            device = "CPU" if provenance.device == "cpu" else "GPU"
             summary = tr("Predicted {} on the {}.").format(run.plan.area, device)
             notes = [*run.plan.source.notes, *map(without_flags, done["notes"])]
             self._runner.say(

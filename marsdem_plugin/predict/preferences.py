@@ -21,8 +21,8 @@ KEY = "marsdem/options"
 AREA_KEY = "marsdem/area"
 REMEMBERED = [name for name in DECLARATIONS if name not in ("bounds", "overwrite")]
 #: A layer keeps no others, so a colleague's project cannot name a model to download or to run.
-OF_THE_IMAGE = ("reference", "sun_azimuth", "incidence", "force_sun", "seam_map", "pixel_size", "calibrated")
-FILE_OPTIONS = ("reference", "seam_map")
+OF_THE_IMAGE = [name for name, declared in DECLARATIONS.items() if declared.is_of_the_image]
+FILES_OF_THE_IMAGE = [name for name in OF_THE_IMAGE if DECLARATIONS[name].may_be_file]
 #: The references that suit any image. Relative heights are chosen for one image at a time.
 SHARED_REFERENCES = (None, *GLOBAL_REFERENCES)
 Values = dict[str, Any]
@@ -72,7 +72,7 @@ def keep_with(image: QgsMapLayer, values: Values) -> None:
 
 def files_among(values: Values) -> list[str]:
     """The names of the options whose values are files."""
-    return [name for name in FILE_OPTIONS if values.get(name) not in (NO_REFERENCE, "", *SHARED_REFERENCES)]
+    return [name for name in FILES_OF_THE_IMAGE if values.get(name) not in (NO_REFERENCE, "", *SHARED_REFERENCES)]
 
 
 def forget_absolute_paths(image: QgsMapLayer) -> None:

@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -71,7 +72,7 @@ def test_finished_work_is_skipped_and_failures_are_reported(tiles, local, tmp_pa
 def test_results_of_other_settings_are_neither_skipped_nor_replaced(tiles, local, tmp_path):
     output = shutil.copytree(local, tmp_path / "out")
     assert main(["batch", str(tiles[0] / "t0_0.tif"), "-o", str(output), "--retries=0", "--reference=none"]) == 1
-    assert "--overwrite" in report(output)["images"][0]["message"]
+    assert re.search("other files, neighbours or settings.*--overwrite", report(output)["images"][0]["message"])
 
 
 def test_a_passing_failure_is_retried(tiles, tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from worlds import crs, local_crs, read, world
 import marsdem
 from marsdem.layers.geotiff import move_layer
 from marsdem.rasters.companions import find_companions, read_provenance
-from marsdem.rasters.provenance import Provenance
+from marsdem.rasters.provenance import Provenance, recorded_path
 
 RELEASE = Path(__file__).parents[1] / "releases/0.1.0"
 COMPANIONS = ("slope", "roughness", "confidence")
@@ -140,3 +140,10 @@ def test_the_layers_of_0_1_0_open_whole_and_are_made_again_to_a_millimetre(tmp_p
     assert set(find_companions(elevation, record, COMPANIONS)) == set(COMPANIONS)
     again = marsdem.predict(stored / "scene.tif", tmp_path, reference=stored / "reference.tif")
     np.testing.assert_allclose(read(again.layers["elevation"]), read(elevation), atol=1e-3, rtol=0)
+
+
+def test_a_home_that_is_a_link_names_no_user(tmp_path, monkeypatch):
+    (tmp_path / "disk/ann").mkdir(parents=True)
+    (tmp_path / "home").symlink_to(tmp_path / "disk/ann")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    assert recorded_path(str(tmp_path / "disk/ann/a.tif"), tmp_path / "out") == "~/a.tif"

@@ -15,7 +15,6 @@ from marsdem.errors import MarsDEMError
 from marsdem.files import publishing
 from marsdem.geo.affine import is_north_up
 from marsdem.layers.catalogue import LAYERS
-from marsdem.options import GLOBAL_REFERENCES
 from marsdem.rasters.companions import layer_path, read_provenance
 from marsdem.rasters.provenance import Provenance, recorded_file_name
 from marsdem.rasters.raster import Raster
@@ -86,7 +85,7 @@ def _member(path: Path) -> Member | None:
     with suppress(MarsDEMError):
         raster = Raster(path)
         if provenance := raster.provenance:
-            level = provenance.datum if provenance.reference in GLOBAL_REFERENCES else provenance.reference
+            level = provenance.reference_id or provenance.datum
             family = Family(provenance.is_relative, raster.wkt, level, provenance.model_sha256)
             return Member(path, provenance, family if raster.wkt and is_north_up(raster.transform) else None)
     return None

@@ -11,12 +11,11 @@ from typing import Any
 from marsdem.batch.plan import Task
 from marsdem.batch.report import Outcome
 from marsdem.errors import MarsDEMError, MissingExtraError, cause_of
-from marsdem.options import Options
+from marsdem.options import DECLARATIONS, Options
 from marsdem.prediction import job
 
 CONNECT_TIMEOUT_S = 15
 RETRY_PAUSE_S = 1
-FILE_OPTIONS = ("model", "reference", "seam_map")
 
 
 def outcomes(
@@ -56,9 +55,9 @@ def _failure_message(error: Exception) -> str:
 def _with_full_paths(options: Options) -> Options:
     """Workers have their own working folders."""
     changes: dict[str, Any] = {}
-    for name in FILE_OPTIONS:
+    for name, declared in DECLARATIONS.items():
         value = getattr(options, name)
-        if value and Path(value).exists():
+        if declared.may_be_file and value and Path(value).exists():
             changes[name] = str(Path(value).absolute())
     return replace(options, **changes)
 

@@ -107,6 +107,11 @@ def run(
     others = [final for final in finals.values() if not (reuse and _is_from(provenance, final))]
     if not others and not options.overwrite:
         return replace(prediction, is_reused=True)
+    if reuse and not options.overwrite and any(map(read_provenance, others)):
+        raise MarsDEMError(
+            f"{image.file_name} already has layers here, made from other files, neighbours or settings: "
+            "choose another output, or pass --overwrite to replace them."
+        )
     check_replaceable(others, options.overwrite, [*image.files(), options.reference or ""])
     _check_disk(folder, image.stem, product.box.area)
     on_event(_start_event(model, product, provenance))

@@ -116,6 +116,7 @@ class TerrainProduct:
             incidence_source=sun.incidence_source,
             sun_check=surface.check_sun(),
             reference=anchor.name if anchor else NO_REFERENCE,
+            reference_id=anchor.file_id if anchor else "",
             reference_shift_east_m=fit.shift_east_m,
             reference_shift_north_m=fit.shift_north_m,
             agreement=fit.agreement,

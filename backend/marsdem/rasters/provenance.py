@@ -38,6 +38,7 @@ class Provenance:
         sun_grid_azimuth_deg: The same, from the raster's up.
         sun_source: Where the azimuth came from. Release 0.1.0 recorded no ``incidence_source``.
         sun_check: What the ground itself said of that sun.
+        reference_id: For a file, a hash that tells it from others of its name, wherever it lies.
         reference_shift_east_m: With ``reference_shift_north_m``, how far the reference was moved at the centre.
         agreement: There, the correlation of the image's shading with the reference's slopes toward the sun.
         heights: ``absolute`` or ``relative``.
@@ -63,6 +64,7 @@ class Provenance:
     incidence_source: str = _text("INCIDENCE_SOURCE")
     sun_check: str = _text("SUN_CHECK")
     reference: str = _text("REFERENCE")
+    reference_id: str = _text("REFERENCE_ID")
     reference_shift_east_m: float | None = _number("REFERENCE_SHIFT_EAST_M", ".0f")
     reference_shift_north_m: float | None = _number("REFERENCE_SHIFT_NORTH_M", ".0f")
     agreement: float | None = _number("AGREEMENT", ".2f")
@@ -138,9 +140,9 @@ def recorded_path(name: str, folder: Path) -> str:
         return locations.file_name_of(name)
     path = locations.local_path(name).absolute()
     folder = folder.absolute()
-    home = Path.home()
-    if path.is_relative_to(home) and not folder.is_relative_to(home):
-        return f"~/{path.relative_to(home).as_posix()}"
+    for home in Path.home(), Path.home().resolve():  # On clusters, a home is often a link.
+        if path.is_relative_to(home) and not folder.is_relative_to(home):
+            return f"~/{path.relative_to(home).as_posix()}"
     if path.anchor != folder.anchor:  # No relative path leads to another Windows drive.
         return path.as_posix()
     relative = Path(os.path.relpath(path, folder)).as_posix()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import json
 from collections.abc import Callable
 
 import cv2
@@ -14,6 +15,7 @@ from marsdem.geo.cells import CELL_PX
 from marsdem.geo.resample import resample, support
 from marsdem.options import GLOBAL_REFERENCES, NO_REFERENCE
 from marsdem.rasters.dem import Dem
+from marsdem.rasters.provenance import run_id
 from marsdem.reference import remote
 from marsdem.reference.patch import ReferencePatch
 from marsdem.scene.grid import ModelGrid
@@ -58,6 +60,7 @@ class Anchor:
         self._gaps_cells = cv2.distanceTransform(is_void, cv2.DIST_L2, cv2.DIST_MASK_PRECISE) if is_void.any() else None
         self.name: str = dem.name
         self.datum = remote.DATUM if self.is_global else f"that of {dem.file_name}"
+        self.file_id = "" if self.is_global else run_id(json.dumps(dem.identity()))
 
     def moved_by(self, offsets: Offsets) -> Anchor:
         """The same reference, registered to the image."""

@@ -59,7 +59,13 @@ class Lighting:
         azimuth_deg = self._sun.azimuth_deg if self._sun else self._side_deg
         verdict = judge(self._grid, windows, azimuth_deg, self._reference_on_cells)
         if verdict is Verdict.CONTRADICTED and self._sun and not self._is_forced:
-            raise SunContradictedError(self._grid.image.file_name, azimuth_deg, self._sun.azimuth_source)
+            opposite_deg = round(azimuth_deg + 180) % 360
+            raise SunContradictedError(
+                f"{self._grid.image.file_name} looks lit from the side opposite to its sun of {azimuth_deg:.0f} "
+                f"degrees ({self._sun.azimuth_source}), so craters would come out as domes: "
+                f"give --sun-azimuth {opposite_deg}, or insist with --force-sun.",
+                opposite_deg,
+            )
         return verdict.value
 
     def identity(self) -> list[object]:

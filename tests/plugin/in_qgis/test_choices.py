@@ -10,6 +10,7 @@ from qgis.core import QgsFeedback, QgsProcessingException, QgsRasterLayer, QgsRe
 from qgis.PyQt.QtCore import QItemSelectionModel, Qt
 from qgis.PyQt.QtWidgets import QMessageBox, QPlainTextEdit
 
+from marsdem.sample import write_sample
 from marsdem_plugin.child import engine
 from marsdem_plugin.child.process import check_cancelled
 from marsdem_plugin.predict import preferences
@@ -52,6 +53,22 @@ def test_an_unreachable_mola_offers_the_choices_and_none_stays_with_its_image(us
     editor.activated.emit(editor.findText("None", Qt.MatchFlag.MatchContains))
     assert preferences.load(third).reference == "none"
     assert preferences.load(user.open(scene("fourth.tif"))).reference is None
+
+
+@pytest.mark.parametrize("choice", ["Use the opposite sun", "Insist on this sun"])
+def test_a_contradicted_sun_can_be_turned_or_kept(user, tmp_path, choice):
+    path = write_sample(tmp_path)[0]
+    true_deg = round(float(gdal.Open(str(path)).GetMetadataItem("SUN_AZIMUTH")))
+    wrong_deg = (true_deg + 180) % 360
+    image = user.open(path)
+    preferences.keep_with(image, {"reference": "none", "sun_azimuth": wrong_deg})
+    user.choose("predict")
+    offer = user.dialog(QMessageBox)
+    assert f"lit from about {true_deg}°" in offer.text() and user.project.count() == 1
+    user.press(choice, offer)
+    assert heights_of(user) == "relative"
+    used = gdal.Open(user.plugin.dock.map_tab.elevation().source()).GetMetadataItem("MARSDEM_SUN_AZIMUTH")
+    assert float(used) == preferences.load(image).sun_azimuth == (true_deg if "opposite" in choice else wrong_deg)
 
 
 def test_processing_names_its_own_parameters_and_no_token(user, scene, go_online):
