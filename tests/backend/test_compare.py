@@ -283,3 +283,15 @@ def test_scores_equal_their_definitions(seed, width, height):
     scores, mae = errors.scores(), np.abs(error).mean()
     found = [scores[name] for name in ("bias_m", "rmse_m", "mae_m", "relative_rmse_m", "slope_mae_deg")]
     assert found == pytest.approx([error.mean(), np.sqrt(np.mean(error**2)), mae, error.std(), mae], abs=1e-4)
+
+
+@pytest.mark.parametrize("true_pixel_m", [6, 24])
+def test_the_shares_of_errors_within_one_and_two_sigmas(tmp_path, run, true_pixel_m):
+    """The error grows evenly from 0 to 10 m across the site, so a sigma of 2 m holds a fifth of it."""
+    write(tmp_path / "site_uncertainty.tif", lambda east, _: np.full_like(east, 2), RUN="a", LAYER="uncertainty")
+    predicted = {"surface": lambda east, north: terrain(east, north) + (east + 600) / 120, "RUN": "a"}
+    result = run(predicted, {"pixel_m": true_pixel_m})
+    assert [result.scores["within_1_sigma"], result.scores["within_2_sigma"]] == pytest.approx([0.2, 0.4], abs=0.01)
+    assert "20% of the errors are within one sigma and 40% within two" in result.report.read_text()
+    for other in {"RUN": "b"}, {"HEIGHTS": "relative"}:
+        assert run({**predicted, **other}).scores["within_2_sigma"] is None

@@ -40,7 +40,7 @@ def reduction_for(span_px: ArrayLike) -> np.ndarray:
 
 
 class Terrain:
-    """Any Mars DEM. A prediction's slope, roughness and confidence are found beside it.
+    """Any Mars DEM. A prediction's slope, roughness, confidence and uncertainty are found beside it.
 
     Positions called ``pixels`` are arrays (..., 2) of columns and rows, in which a pixel's centre is at 0.5.
 
@@ -70,7 +70,7 @@ class Terrain:
         self.centre = np.array(self.dem.centre)
         self.wkt = self.dem.wkt
         self.crs = self.dem.crs or MarsCrs(self._stand_in_wkt(pixel_size_m))
-        self.companions = find_companions(self.path, self.provenance, (*DERIVED_LAYERS, "confidence"))
+        self.companions = find_companions(self.path, self.provenance, (*DERIVED_LAYERS, "confidence", "uncertainty"))
         self._rasters: dict[str, Raster | None] = {"elevation": self.dem}
         if confidence:
             self.companions["confidence"] = confidence
@@ -90,6 +90,13 @@ class Terrain:
     def files(self) -> list[Path]:
         """Every file that it reads, so that no output replaces one."""
         return [*self.dem.files(), *map(Path, self.companions.values())]
+
+    def raster(self, name: str) -> Raster | None:
+        """A layer's file, opened when first needed. An elevation that was cropped has left its companions behind."""
+        if name in self.companions and name not in self._rasters:
+            raster = Raster(self.companions[name])
+            self._rasters[name] = raster if self._shares_grid(raster) else None
+        return self._rasters.get(name)
 
     def to_map(self, pixels: np.ndarray) -> np.ndarray:
         """Map coordinates (..., 2) of pixels."""
@@ -182,7 +189,7 @@ class Terrain:
 
     def _read(self, box: Box, reduction: int, name: str) -> np.ndarray:
         shape = box.coarser(reduction).shape
-        if raster := self._raster(name):
+        if raster := self.raster(name):
             return raster.read_resized(box, shape)
         if name in DERIVED_LAYERS:
             return self._derive(box, reduction, name)
@@ -204,13 +211,6 @@ class Terrain:
             cell_px = (padded.width / cells.width, padded.height / cells.height)
             values = derivatives.slope_deg(elevation_m, self.metres_per_pixel(pixels) * cell_px)
         return np.ascontiguousarray(values[box.coarser(reduction).within(cells)])
-
-    def _raster(self, name: str) -> Raster | None:
-        """A layer's file, opened when first needed. An elevation that was cropped has left its companions behind."""
-        if name in self.companions and name not in self._rasters:
-            raster = Raster(self.companions[name])
-            self._rasters[name] = raster if self._shares_grid(raster) else None
-        return self._rasters.get(name)
 
     def _shares_grid(self, raster: Raster) -> bool:
         return raster.box == self.dem.box and raster.transform == self.transform

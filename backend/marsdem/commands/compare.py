@@ -7,7 +7,7 @@ import argparse
 from osgeo import gdal
 
 from marsdem.analysis.compare import Comparison, compare
-from marsdem.analysis.compare.scores import scored_surfaces
+from marsdem.analysis.compare.scores import coverage_sentences, scored_surfaces
 from marsdem.events import ignore
 from marsdem.options import DECLARATIONS, Options
 
@@ -60,4 +60,4 @@ def _print_summary(result: Comparison) -> None:
         rmse_m = result.scores[f"{surface.prefix}rmse_m"]
         mae_m = result.scores[f"{surface.prefix}mae_m"]
         print(f"{surface.title}: RMSE {rmse_m:.2f} m, MAE {mae_m:.2f} m")
-    print(*result.scores["notes"], result.difference, result.report, sep="\n")
+    print(*coverage_sentences(result.scores), *result.scores["notes"], result.difference, result.report, sep="\n")

@@ -76,7 +76,9 @@ def compare(
             with writing_difference(difference_draft, grid) as write_difference:
                 for done, (tile, padded) in enumerate(tiles, 1):
                     heights = padded.within(tile.within(tile.grown(scorer.halo)))
-                    write_difference(tile, heights.predicted_m - heights.true_m)
+                    difference_m = heights.predicted_m - heights.true_m
+                    write_difference(tile, difference_m)
+                    scorer.add_coverage(tile, difference_m)
                     preview.add(tile, heights)
                     scorer.add(tile, padded, tiles.true_mean_m)
                     on_progress(ALIGNING_SHARE + SCORING_SHARE * done / len(tiles))

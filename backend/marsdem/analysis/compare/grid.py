@@ -17,6 +17,7 @@ from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
 from marsdem.geo.affine import Transform, scaled, starting_at
 from marsdem.geo.box import Box
+from marsdem.rasters.raster import Raster
 from marsdem.reference.patch import ReferencePatch
 
 OUTLINE_POINTS_A_SIDE = 1024
@@ -72,8 +73,12 @@ class SharedGrid:
 
     def predicted(self, box: Box) -> np.ndarray:
         """A cell with any pixel missing has no mean, which would be that of other ground than the DTM's."""
-        heights_m = self.prediction.dem.read(box.finer(self.step).moved(self._overlap.left, self._overlap.top))
-        return heights_m.reshape(box.height, self.step, box.width, self.step).mean((1, 3), float)
+        return self._cell_means(self.prediction.dem, box)
+
+    def predicted_sigma(self, box: Box) -> np.ndarray:
+        """Neighbouring pixels err together, so a cell's sigma is their mean. All NaN with no uncertainty layer."""
+        layer = self.prediction.raster("uncertainty")
+        return self._cell_means(layer, box) if layer else np.full(box.shape, np.nan)
 
     def true(self, box: Box) -> np.ndarray:
         """A finer DTM is sampled several times in each cell."""
@@ -100,6 +105,10 @@ class SharedGrid:
         patch = ReferencePatch(name, *prediction.lonlat(self._pixels(*box.lattice(FOOTPRINT_POINTS))))
         positions = self._at_centres(box, lambda pixels: np.moveaxis(patch.cells(*prediction.lonlat(pixels)), 0, -1))
         return patch.known_heights_m(np.ascontiguousarray(np.moveaxis(positions, -1, 0)))
+
+    def _cell_means(self, layer: Raster, box: Box) -> np.ndarray:
+        values = layer.read(box.finer(self.step).moved(self._overlap.left, self._overlap.top))
+        return values.reshape(box.height, self.step, box.width, self.step).mean((1, 3), float)
 
     def _truth_sampler(self, centres: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """Gives the DTM's heights at its pixels (n, 2) near these: from one read, unless they are too far apart."""

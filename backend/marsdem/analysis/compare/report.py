@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from marsdem.analysis.compare.grid import SharedGrid
-from marsdem.analysis.compare.scores import PREDICTION, REFERENCE, SURFACES, scored_surfaces
+from marsdem.analysis.compare.scores import PREDICTION, REFERENCE, SURFACES, coverage_sentences, scored_surfaces
 from marsdem.analysis.compare.tiles import Heights
 from marsdem.geo.box import Box, divide_up
 from marsdem.page import Page, new_figure, number
@@ -61,7 +61,7 @@ def write_report(path: Path, grid: SharedGrid, scores: dict[str, Any], preview: 
         for surface in scored_surfaces(scores)
     ]
     page.table(["", *COLUMNS.values()], rows)
-    for note in scores["notes"]:
+    for note in *coverage_sentences(scores), *scores["notes"]:
         page.paragraph(note)
     true_m = preview.heights.true_m
     if min(true_m.shape) > 1 and np.isfinite(true_m).any():

@@ -20,6 +20,8 @@ LARGE_BIAS_M = 100
 LARGE_BIAS_SCATTERS = 3
 #: A reference that covers less of the ground than this is said to.
 FULL_COVER = 0.99
+#: The keys of the shares of errors within so many sigmas.
+WITHIN_SIGMAS = {"within_1_sigma": 1, "within_2_sigma": 2}
 
 
 class Surface(NamedTuple):
@@ -41,6 +43,16 @@ def scored_surfaces(scores: dict[str, Any]) -> list[Surface]:
     return [surface for surface in SURFACES if f"{surface.prefix}cells" in scores]
 
 
+def coverage_sentences(scores: dict[str, Any]) -> list[str]:
+    """How the errors compare with the uncertainty layer; empty if there was none to compare with."""
+    if scores["within_1_sigma"] is None:
+        return []
+    return [
+        f"{scores['within_1_sigma']:.0%} of the errors are within one sigma and {scores['within_2_sigma']:.0%} within "
+        "two. Normal errors would give 68% and 95%."
+    ]
+
+
 class Scorer:
     """Takes in tiles, then gives the scores. ``levels`` and ``halo`` are those of ``Errors``."""
 
@@ -50,6 +62,8 @@ class Scorer:
         self._errors = {surface: Errors(grid.box, self.levels) for surface in SURFACES}
         self.halo = self._errors[PREDICTION].halo
         self._derivatives = Derivatives((grid.cell_m, grid.cell_m))
+        self._cells_with_sigma = 0
+        self._cells_within = dict.fromkeys(WITHIN_SIGMAS, 0)
 
     def add(self, tile: Box, heights: Heights, flat_level_m: float) -> None:
         """Take in a tile's heights, given with ``halo`` cells around it."""
@@ -62,6 +76,15 @@ class Scorer:
             if np.isfinite(surface_m).any():
                 slope_deg = self._derivatives.slope_deg(surface_m, to_ground)
                 self._errors[surface].add(tile, surface_m - true_m, slope_deg - true_slope_deg)
+
+    def add_coverage(self, tile: Box, error_m: np.ndarray) -> None:
+        """Hold a tile's errors against their sigmas. Those of relative heights leave out the long waves that err most."""
+        if self._grid.prediction.is_relative or not np.isfinite(error_m).any():
+            return
+        sigma_m = self._grid.predicted_sigma(tile)
+        self._cells_with_sigma += int(np.isfinite(error_m + sigma_m).sum())
+        for key, count in WITHIN_SIGMAS.items():
+            self._cells_within[key] += int((np.abs(error_m) <= count * sigma_m).sum())
 
     def scores(self, reference_trouble: str) -> dict[str, Any]:
         """Plain values, ready for JSON. Call it once, after the last tile."""
@@ -76,6 +99,8 @@ class Scorer:
                 band[f"{surface.prefix}rms_m"] = rms_m
         if is_relative:
             scores["bias_m"] = None
+        for key, cells in self._cells_within.items():
+            scores[key] = cells / self._cells_with_sigma if self._cells_with_sigma else None
         return {**scores, "by_wavelength": list(bands.values()), "notes": _notes(scores, reference_trouble)}
 
 
