@@ -8,7 +8,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from marsdem.analysis.geometry import Shape
-from marsdem.analysis.morphometry import Found, craters, lines, points, polygons
+from marsdem.analysis.morphometry import HEIGHT_SIGMA, SPAN, Found, craters, lines, points, polygons
+from marsdem.analysis.rounding import round_column
+from marsdem.analysis.sigmas import SIGMA_FIELDS, ErrorBudget
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
 
@@ -26,8 +28,6 @@ MEASURERS: dict[str, Callable[[Terrain, Sequence[Shape]], Iterator[Found]]] = {
     "polygon": polygons.measure_polygons,
     "crater": craters.measure_craters,
 }
-#: By the first of these that a field's name ends in.
-DECIMALS = {"lon_deg": 6, "lat_deg": 6, "_deg": 2, "_m": 2, "_m3": 0, "_km2": 6, "": 4}
 
 
 def measure(
@@ -51,8 +51,25 @@ def measure(
     """
     if diameters_m is not None:
         shapes = [shape._replace(diameter_m=float(size)) if shape else None for shape, size in zip(shapes, diameters_m)]
+    columns = measure_values(terrain, shapes, as_craters, on_progress)
+    if any(shapes):
+        with np.errstate(invalid="ignore", divide="ignore"):  # As in measure_values.
+            added = ErrorBudget.of(terrain).columns(columns)
+        columns.update({name: values for name, values in added.items() if name in columns})
+    del columns[HEIGHT_SIGMA], columns[SPAN]
+    return columns
+
+
+def measure_values(
+    terrain: Terrain,
+    shapes: Sequence[Shape | None],
+    as_craters: bool = False,
+    on_progress: Callable[[float], None] | None = None,
+) -> dict[str, np.ndarray]:
+    """As ``measure``, but with the sigmas still empty, and with the two further columns that they follow from."""
     by_kind = _by_kind(shapes, as_craters)
-    columns = {name: np.full(len(shapes), np.nan) for kind in FIELDS if kind in by_kind for name in FIELDS[kind]}
+    names = [name for kind in FIELDS if kind in by_kind for name in FIELDS[kind]]
+    columns = {name: np.full(len(shapes), np.nan) for name in (*names, HEIGHT_SIGMA, SPAN)}
     columns["valid_share"] = np.zeros(len(shapes))
     done = 0
     with np.errstate(invalid="ignore", divide="ignore"):  # Features with no data or no size are meant to give NaN.
@@ -70,8 +87,8 @@ def measure(
 
 
 def as_rows(columns: Mapping[str, np.ndarray]) -> list[list[float | None]]:
-    """One list a feature, rounded to suit each unit, with None for no value."""
-    rounded = [values.round(_decimals(name)) + 0.0 for name, values in columns.items()]  # Adding 0 turns -0 into 0.
+    """One list a feature, rounded to suit each unit and sigma, with None for no value."""
+    rounded = [round_column(name, values, _sigmas_of(name, columns)) for name, values in columns.items()]
     return [[None if math.isnan(value) else value for value in row] for row in np.transpose(rounded).tolist()]
 
 
@@ -87,5 +104,6 @@ def _by_kind(shapes: Sequence[Shape | None], as_craters: bool) -> dict[str, dict
     return by_kind
 
 
-def _decimals(field: str) -> int:
-    return next(count for ending, count in DECIMALS.items() if field.endswith(ending))
+def _sigmas_of(field: str, columns: Mapping[str, np.ndarray]) -> np.ndarray | None:
+    """What a field is rounded by. A sigma is its own."""
+    return columns[field] if field in SIGMA_FIELDS.values() else columns.get(SIGMA_FIELDS.get(field, ""))

@@ -127,6 +127,12 @@ def _value_notes(terrain: Terrain, columns: dict[str, np.ndarray]) -> list[str]:
         notes.append("The heights are relative: elevations have no datum, and slopes and depths may read too low.")
     if "is_bowl" in columns and (flat := np.count_nonzero(columns["is_bowl"] == 0)):
         notes.append(f"{flat:,} of {total:,} craters are no bowl on this DEM (is_bowl is 0): do not use their depths.")
+    if "is_resolved" in columns and (small := np.count_nonzero(columns["is_resolved"] == 0)):
+        notes.append(
+            f"{small:,} of {total:,} features are too small to resolve (is_resolved is 0): they read too flat."
+        )
+    if terrain.provenance and terrain.provenance.run and not terrain.raster("uncertainty"):
+        notes.append("The sigmas are empty, as no uncertainty layer of this run lies beside the DEM.")
     return notes
 
 

@@ -89,6 +89,11 @@ class Provenance:
         return self.heights == "relative"
 
     @property
+    def has_learned_uncertainty(self) -> bool:
+        """Whether the uncertainty layer follows the ground, rather than repeating one published figure."""
+        return "learned" in self.uncertainty_source
+
+    @property
     def has_reference(self) -> bool:
         return self.reference not in ("", NO_REFERENCE)
 

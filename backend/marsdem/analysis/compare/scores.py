@@ -78,7 +78,7 @@ class Scorer:
                 self._errors[surface].add(tile, surface_m - true_m, slope_deg - true_slope_deg)
 
     def add_coverage(self, tile: Box, error_m: np.ndarray) -> None:
-        """Hold a tile's errors against their sigmas. Those of relative heights leave out the long waves that err most."""
+        """Hold a tile's errors against their sigmas. Those of relative heights leave out the long waves."""
         if self._grid.prediction.is_relative or not np.isfinite(error_m).any():
             return
         sigma_m = self._grid.predicted_sigma(tile)

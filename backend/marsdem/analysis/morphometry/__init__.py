@@ -2,7 +2,7 @@
 
 To add a measurement, name it in its module's ``FIELDS`` and yield it from that module's ``measure_`` function. The
 command, the Processing algorithm and the annotations all take their fields from there. A name ends in its unit, which
-sets its rounding.
+sets its rounding. The sigmas among the ``FIELDS`` are filled in afterwards, by ``analysis.sigmas``.
 """
 
 from __future__ import annotations
@@ -11,6 +11,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from numpy.typing import ArrayLike
+
+#: Yielded like fields, to give the others their sigmas: the uncertainty layer's mean, and the distance across.
+HEIGHT_SIGMA = "height_sigma_m"
+SPAN = "span_m"
 
 
 class Found(NamedTuple):

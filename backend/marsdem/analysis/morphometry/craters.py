@@ -10,7 +10,7 @@ import numpy as np
 
 from marsdem.analysis.excerpt import Excerpt
 from marsdem.analysis.geometry import Shape
-from marsdem.analysis.morphometry import Found
+from marsdem.analysis.morphometry import HEIGHT_SIGMA, SPAN, Found
 from marsdem.analysis.morphometry.depth import above_plane, crater_depth_m, rim_plane, row_percentile
 from marsdem.analysis.morphometry.rims import Rims, fit_rims
 from marsdem.analysis.terrain import Terrain
@@ -19,10 +19,17 @@ from marsdem.geo.box import divide_up
 FIELDS = (
     "diameter_m",
     "depth_m",
+    "depth_sigma_m",
+    "depth_corrected_m",
+    "depth_corrected_sigma_m",
     "depth_diameter",
+    "depth_diameter_sigma",
     "rim_height_m",
+    "rim_height_sigma_m",
     "volume_m3",
+    "volume_sigma_m3",
     "is_bowl",
+    "is_resolved",
     "lon_deg",
     "lat_deg",
     "confidence",
@@ -39,8 +46,8 @@ SHALLOWEST_BOWL_M = 0.01
 SAMPLE_COUNT_RANGE = (128, 65_536)
 #: This many at a time stay in the processor's cache.
 BATCH_SAMPLES = 65_536
-#: Confidence is smooth, so one sample in this many gives its mean.
-CONFIDENCE_STRIDE = 7
+#: Confidence and uncertainty are smooth, so one sample in this many gives their means.
+SMOOTH_STRIDE = 7
 GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 
@@ -76,7 +83,8 @@ def _measure_relief(excerpt: Excerpt, rims: Rims, pattern: _Pattern) -> dict[str
     inside_m = _sample(excerpt, "elevation", rims, pattern.inside)
     rim_m = _sample(excerpt, "elevation", rims, pattern.rim)
     around_m = _sample(excerpt, "elevation", rims, pattern.around)
-    confidence = _sample(excerpt, "confidence", rims, pattern.inside[::CONFIDENCE_STRIDE])
+    confidence = _sample(excerpt, "confidence", rims, pattern.inside[::SMOOTH_STRIDE])
+    height_sigma_m = _sample(excerpt, "uncertainty", rims, pattern.inside[::SMOOTH_STRIDE])
 
     plane = rim_plane(pattern.rim, rim_m)
     level_rim_m = above_plane(plane, pattern.rim, rim_m)
@@ -99,6 +107,8 @@ def _measure_relief(excerpt: Excerpt, rims: Rims, pattern: _Pattern) -> dict[str
         "volume_m3": np.where(least_share >= LEAST_SHARE_FOR_VOLUME, volume_m3, np.nan),
         "is_bowl": np.where(has_depth, is_bowl, np.nan),
         "confidence": _row_mean(confidence),
+        HEIGHT_SIGMA: _row_mean(height_sigma_m),
+        SPAN: rims.diameters_m,
         "valid_share": valid_share,
     }
 

@@ -7,11 +7,21 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from marsdem.analysis.geometry import Shape
-from marsdem.analysis.morphometry import Found
+from marsdem.analysis.morphometry import HEIGHT_SIGMA, SPAN, Found
 from marsdem.analysis.morphometry.profile import MOST_SAMPLES, Profile, trace
 from marsdem.analysis.terrain import Terrain
 
-FIELDS = ("length_m", "relief_m", "mean_gradient_deg", "max_gradient_deg", "confidence", "valid_share")
+FIELDS = (
+    "length_m",
+    "relief_m",
+    "relief_sigma_m",
+    "mean_gradient_deg",
+    "mean_gradient_sigma_deg",
+    "max_gradient_deg",
+    "is_resolved",
+    "confidence",
+    "valid_share",
+)
 #: As short as the slope layer's.
 GRADIENT_BASELINE_PX = 2
 
@@ -26,12 +36,14 @@ def measure_lines(terrain: Terrain, shapes: Sequence[Shape]) -> Iterator[Found]:
 def _measure_profiles(profiles: Sequence[Profile], baseline_m: float) -> dict[str, float]:
     heights_m = np.concatenate([profile.elevation_m for profile in profiles])
     confidence = np.concatenate([profile.confidence for profile in profiles])
+    sigma_m = np.concatenate([profile.sigma_m for profile in profiles])
     stretches_m = np.concatenate([_stretches_m(profile) for profile in profiles])
     has_height = np.isfinite(heights_m)
-    is_rated = np.isfinite(confidence)
     values = {
         "length_m": sum(profile.distance_m[-1] for profile in profiles),
-        "confidence": stretches_m[is_rated] @ confidence[is_rated] / stretches_m[is_rated].sum(),
+        "confidence": _mean_along(confidence, stretches_m),
+        HEIGHT_SIGMA: _mean_along(sigma_m, stretches_m),
+        SPAN: stretches_m[has_height].sum() if has_height.any() else np.nan,
         "valid_share": np.average(has_height, weights=stretches_m if stretches_m.any() else None),
     }
     if has_height.any():
@@ -41,6 +53,11 @@ def _measure_profiles(profiles: Sequence[Profile], baseline_m: float) -> dict[st
         values["mean_gradient_deg"] = gradients_deg.mean()
         values["max_gradient_deg"] = gradients_deg.max()
     return values
+
+
+def _mean_along(values: np.ndarray, stretches_m: np.ndarray) -> float:
+    is_known = np.isfinite(values)
+    return stretches_m[is_known] @ values[is_known] / stretches_m[is_known].sum()
 
 
 def _stretches_m(profile: Profile) -> np.ndarray:

@@ -7,12 +7,26 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from marsdem.analysis.geometry import Shape
-from marsdem.analysis.morphometry import Found
+from marsdem.analysis.morphometry import HEIGHT_SIGMA, Found
 from marsdem.analysis.terrain import Terrain
 
 #: Each field, and the layer that it samples.
-SAMPLED = {"elevation_m": "elevation", "slope_deg": "slope", "roughness_m": "roughness", "confidence": "confidence"}
-FIELDS = (*SAMPLED, "valid_share")
+SAMPLED = {
+    "elevation_m": "elevation",
+    "slope_deg": "slope",
+    "roughness_m": "roughness",
+    "confidence": "confidence",
+    HEIGHT_SIGMA: "uncertainty",
+}
+FIELDS = (
+    "elevation_m",
+    "elevation_sigma_m",
+    "slope_deg",
+    "slope_sigma_deg",
+    "roughness_m",
+    "confidence",
+    "valid_share",
+)
 
 
 def measure_points(terrain: Terrain, shapes: Sequence[Shape]) -> Iterator[Found]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from marsdem.analysis.excerpt import Excerpt
 from marsdem.analysis.geometry import Shape, cells_inside, points_along, ring_area
-from marsdem.analysis.morphometry import Found
+from marsdem.analysis.morphometry import HEIGHT_SIGMA, SPAN, Found
 from marsdem.analysis.terrain import Terrain
 from marsdem.geo.box import Box
 
@@ -23,8 +23,24 @@ STATISTICS: dict[str, tuple[str, Callable[[np.ndarray], float]]] = {
     "roughness_mean_m": ("roughness", np.mean),
     "roughness_max_m": ("roughness", np.max),
     "confidence": ("confidence", np.mean),
+    HEIGHT_SIGMA: ("uncertainty", np.mean),
 }
-FIELDS = ("area_km2", *STATISTICS, "valid_share")
+FIELDS = (
+    "area_km2",
+    "elevation_mean_m",
+    "elevation_mean_sigma_m",
+    "elevation_min_m",
+    "elevation_max_m",
+    "elevation_std_m",
+    "slope_mean_deg",
+    "slope_mean_sigma_deg",
+    "slope_max_deg",
+    "roughness_mean_m",
+    "roughness_max_m",
+    "is_resolved",
+    "confidence",
+    "valid_share",
+)
 LAYERS = {layer for layer, _ in STATISTICS.values()}
 #: An edge that is straight on the grid is no great circle, so a ring is cut into pieces this much shorter than it.
 PIECES_ACROSS = 16
@@ -32,17 +48,19 @@ PIECES_ACROSS = 16
 
 def measure_polygons(terrain: Terrain, shapes: Sequence[Shape]) -> Iterator[Found]:
     """The areas first, then the statistics of those that touch the raster."""
+    areas_m2 = []
     for index, shape in enumerate(shapes):
         area_m2 = _less_holes(shape, [_ring_area_m2(terrain, ring) for ring in shape.parts])
+        areas_m2.append(area_m2)
         yield Found(index, {"area_km2": area_m2 / 1e6})
     outlines = [np.concatenate(shape.parts) for shape in shapes]
     bounds = np.array([[*vertices.min(0), *vertices.max(0)] for vertices in outlines])
     for indices, excerpt in terrain.excerpts(bounds):
         for index in indices:
-            yield Found(index, _statistics(terrain, excerpt, shapes[index]))
+            yield Found(index, _statistics(terrain, excerpt, shapes[index], areas_m2[index]))
 
 
-def _statistics(terrain: Terrain, excerpt: Excerpt, shape: Shape) -> dict[str, float]:
+def _statistics(terrain: Terrain, excerpt: Excerpt, shape: Shape, area_m2: float) -> dict[str, float]:
     vertices = np.concatenate(shape.parts)
     rings = [excerpt.to_cells(ring) for ring in shape.parts]
     all_cells = Box(0, 0, excerpt.shape[1], excerpt.shape[0])
@@ -62,7 +80,8 @@ def _statistics(terrain: Terrain, excerpt: Excerpt, shape: Shape) -> dict[str, f
     if not is_on_raster:
         cell_count = max(cell_count, _less_holes(shape, [ring_area(ring) for ring in rings]))
     values = {field: statistic(known[layer]) for field, (layer, statistic) in STATISTICS.items() if known[layer].size}
-    return {**values, "valid_share": known["elevation"].size / cell_count}
+    valid_share = known["elevation"].size / cell_count
+    return {**values, SPAN: np.sqrt(valid_share * area_m2), "valid_share": valid_share}
 
 
 def _less_holes(shape: Shape, ring_areas: Sequence[float]) -> float:

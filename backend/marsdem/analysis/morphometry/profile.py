@@ -17,12 +17,17 @@ MOST_SAMPLES = 8192
 
 @dataclass(frozen=True)
 class Profile:
-    """Samples about a pixel apart. ``points`` are map coordinates (n, 2), the rest (n,); gaps in the data are NaN."""
+    """Samples about a pixel apart. ``points`` are map coordinates (n, 2), the rest (n,); gaps in the data are NaN.
+
+    ``sigma_m`` is the half-width of the one-sigma band, all NaN where the DEM has no uncertainty layer. Where heights
+    are relative it is that of the local relief only.
+    """
 
     points: np.ndarray
     distance_m: np.ndarray
     elevation_m: np.ndarray
     confidence: np.ndarray
+    sigma_m: np.ndarray
 
 
 def trace(terrain: Terrain, line: np.ndarray) -> Profile:
@@ -34,5 +39,5 @@ def trace(terrain: Terrain, line: np.ndarray) -> Profile:
     # Cells grow only as the samples spread out, and the part of a line beyond the raster costs no reading.
     read_length_px = min(length_px, np.hypot(*terrain.size))
     reduction = int(reduction_for(read_length_px * FULL_RESOLUTION_PX / MOST_SAMPLES))
-    elevation_m, confidence = terrain.sample(["elevation", "confidence"], pixels, reduction)
-    return Profile(terrain.to_map(pixels), distance_m, elevation_m, confidence)
+    elevation_m, confidence, sigma_m = terrain.sample(["elevation", "confidence", "uncertainty"], pixels, reduction)
+    return Profile(terrain.to_map(pixels), distance_m, elevation_m, confidence, sigma_m)

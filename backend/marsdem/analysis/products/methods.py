@@ -5,7 +5,11 @@ A mosaic records only what all its members share, so any value may be missing. F
 
 from __future__ import annotations
 
+import numpy as np
+
 from marsdem.analysis.morphometry.depth import FLOOR_PERCENTILE, RIM_PERCENTILE
+from marsdem.analysis.rounding import plus_minus
+from marsdem.analysis.sigmas import LEAST_RESOLVED_PX, ErrorBudget, usable_confidence
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError
 from marsdem.rasters.provenance import Provenance, recorded_file_name
@@ -52,6 +56,7 @@ def methods_text(terrain: Terrain) -> str:
         _length_sentence(terrain),
         f"Crater depth is the {RIM_PERCENTILE}th percentile of heights on the rim minus the {FLOOR_PERCENTILE}rd "
         "percentile inside it (Breton et al., 2019), both taken above the plane that best fits the rim.",
+        *_error_sentences(terrain, provenance),
         "The heights are inferred from shading, not measured by stereo, and changes of albedo can appear as relief.",
     ]
     paragraph = " ".join(sentence for sentence in sentences if sentence)
@@ -129,6 +134,40 @@ def _slope_sentence(provenance: Provenance) -> str:
     origin = f" ({provenance.slope_source})" if provenance.slope_source else ""
     baseline = f"a baseline of {provenance.baseline_m:g} m" if provenance.baseline_m else "each image's own baseline"
     return f"Slope and roughness{origin} have {baseline} and follow the definitions of MarsDEMNet (Kethavath, 2026)."
+
+
+def _error_sentences(terrain: Terrain, provenance: Provenance) -> list[str]:
+    whole = terrain.whole()
+    has_sigma = np.isfinite(whole["uncertainty"])
+    budget = ErrorBudget.of(terrain)
+    sentences = [_fixed_scale_sentence(provenance)]
+    if not has_sigma.any():
+        return [*sentences, "No uncertainty layer was at hand, so measurements have no error bars."]
+    sigma = np.format_float_positional(np.median(whole["uncertainty"][has_sigma]), 2, fractional=False, trim="-")
+    origin = f" ({provenance.uncertainty_source})" if provenance.uncertainty_source else ""
+    sentences.append(f"The median uncertainty of a height is ± {sigma} m{origin}. All errors are one sigma.")
+    if budget.is_learned:
+        if budget.fixed_scale_sigma is None:
+            scale_sigma = np.median(budget.scale_sigma(usable_confidence(whole["confidence"][has_sigma])))
+            sentences.append(f"The vertical scale of small landforms is typically {plus_minus(1, scale_sigma, '')}.")
+        sentences.append(
+            "The errors of measurements allow for doubt about that scale and for spatial correlation, and were "
+            "calibrated on simulated terrain."
+        )
+    else:
+        sentences.append("The errors of measurements are bounds that follow from that figure alone.")
+    return [*sentences, f"Features under {LEAST_RESOLVED_PX * budget.pixel_m:.0f} m across are not resolved."]
+
+
+def _fixed_scale_sentence(provenance: Provenance) -> str:
+    scale = provenance.relief_scale
+    if scale is None:
+        return ""
+    sigma = scale * provenance.relief_scale_sigma if provenance.relief_scale_sigma else None
+    origin = _source_phrase(provenance.relief_scale_source)
+    return (
+        f"The vertical scale was fixed by multiplying the image's relief by {plus_minus(scale, sigma, '')} ({origin})."
+    )
 
 
 def _length_sentence(terrain: Terrain) -> str:

@@ -1,0 +1,145 @@
+"""One sigma of each measurement, from the uncertainty and confidence layers. ``docs/measuring.md`` gives the model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from marsdem.analysis.morphometry import HEIGHT_SIGMA, SPAN
+from marsdem.analysis.sigmas.constants import ANCHORED, RELATIVE, Constants
+from marsdem.analysis.sigmas.terms import CROSSOVER_M, TERMS, Evidence, crater_area_m2
+from marsdem.analysis.terrain import Terrain
+from marsdem.rasters.provenance import Provenance
+
+#: Each field that has a sigma, and the field that holds it.
+SIGMA_FIELDS = {
+    "elevation_m": "elevation_sigma_m",
+    "slope_deg": "slope_sigma_deg",
+    "relief_m": "relief_sigma_m",
+    "mean_gradient_deg": "mean_gradient_sigma_deg",
+    "elevation_mean_m": "elevation_mean_sigma_m",
+    "slope_mean_deg": "slope_mean_sigma_deg",
+    "depth_m": "depth_sigma_m",
+    "depth_corrected_m": "depth_corrected_sigma_m",
+    "depth_diameter": "depth_diameter_sigma",
+    "rim_height_m": "rim_height_sigma_m",
+    "volume_m3": "volume_sigma_m3",
+}
+#: Those that a feature too small to resolve has no sigma for.
+SIZE_FIELDS = ("depth_m", "depth_corrected_m", "rim_height_m", "volume_m3", "relief_m")
+SLOPE_FIELDS = ("slope_deg", "mean_gradient_deg", "slope_mean_deg")
+#: A simulated crater narrower than this typically reads two thirds of its depth, or far less.
+LEAST_RESOLVED_PX = 10
+#: The models learned from CTX, and are trusted to resolve no more in a finer image.
+FINEST_PIXEL_M = 6
+#: Keeps a sigma finite where the image shows nothing.
+LEAST_CONFIDENCE = 0.2
+#: Where the confidence layer is missing. Most features have more, so this errs on the safe side.
+ASSUMED_CONFIDENCE = 0.5
+#: Real slopes err this much more than simulated ones, at the sites that ``marsdem-train sigmas --sites`` scores.
+REAL_SLOPE_WIDENING = 1.5
+
+
+@dataclass(frozen=True)
+class ErrorBudget:
+    """What the sigmas on one DEM depend on, besides each feature's own values.
+
+    Attributes:
+        constants: Those of the error model.
+        is_learned: Whether the model applies. If not, the layer is one figure that a network's authors published.
+        is_relative: Whether there was no reference.
+        pixel_m: The size of the pixels that features are resolved by.
+        fixed_scale_sigma: One sigma of the vertical scale as a fraction, where the user fixed it.
+    """
+
+    constants: Constants
+    is_learned: bool
+    is_relative: bool
+    pixel_m: float
+    fixed_scale_sigma: float | None = None
+
+    @classmethod
+    def of(cls, terrain: Terrain) -> ErrorBudget:
+        provenance = terrain.provenance or Provenance()
+        return cls(
+            constants=RELATIVE if provenance.is_relative else ANCHORED,
+            is_learned=provenance.has_learned_uncertainty,
+            is_relative=provenance.is_relative,
+            pixel_m=max(*terrain.spacing_m, FINEST_PIXEL_M if provenance.run else 0),
+            fixed_scale_sigma=provenance.relief_scale_sigma,
+        )
+
+    def columns(self, measured: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """The sigmas, ``is_resolved`` and ``depth_corrected_m`` that follow from the columns of ``measure_values``."""
+        evidence = self.evidence(measured)
+        # A diameter of exactly the limit may lose its last digit to the projection.
+        is_resolved = np.round(evidence.span_m / self.pixel_m, 2) >= LEAST_RESOLVED_PX
+        added = {"is_resolved": np.where(np.isnan(measured[SPAN]), np.nan, is_resolved)}
+        if "depth_m" in measured:
+            corrected_m = self.corrected_depth_m(measured["depth_m"], evidence)
+            added["depth_corrected_m"] = np.where(is_resolved, corrected_m, np.nan)
+        values = {**measured, **added}
+        for field in self.constants.noise.keys() & values.keys():
+            sigmas = self.sigma(field, values[field], evidence)
+            if field in SLOPE_FIELDS:
+                sigmas = REAL_SLOPE_WIDENING * sigmas
+            has_sigma = np.isfinite(values[field]) & (is_resolved | (field not in SIZE_FIELDS))
+            added[SIGMA_FIELDS[field]] = np.where(has_sigma, sigmas, np.nan)
+        if "depth_m" in measured:
+            added["depth_diameter_sigma"] = added["depth_sigma_m"] / evidence.span_m
+        if "elevation_m" in measured and not self.is_relative:
+            added["elevation_sigma_m"] = np.where(np.isnan(measured["elevation_m"]), np.nan, evidence.height_sigma_m)
+        return added
+
+    def evidence(self, measured: Mapping[str, np.ndarray]) -> Evidence:
+        return Evidence(
+            span_m=np.nan_to_num(measured[SPAN]),
+            height_sigma_m=measured[HEIGHT_SIGMA],
+            confidence=usable_confidence(measured["confidence"]),
+            crossover_m=math.inf if self.is_relative else CROSSOVER_M,
+        )
+
+    def scale_sigma(self, confidence: np.ndarray) -> np.ndarray:
+        """One sigma of the vertical scale, as a fraction."""
+        if self.fixed_scale_sigma is not None:
+            return np.full_like(confidence, self.fixed_scale_sigma)
+        return self.constants.scale_doubt / confidence
+
+    def sigma(self, field: str, values: np.ndarray, evidence: Evidence) -> np.ndarray:
+        """For a field of ``TERMS``, as on simulated ground."""
+        if not self.is_learned:
+            return _published_sigma(field, evidence)
+        terms = TERMS[field](values, evidence)
+        noise = self.constants.noise[field]
+        scale_error = self.scale_sigma(evidence.confidence) * terms.scaled
+        return np.sqrt(scale_error**2 + (noise.shading * terms.shading) ** 2 + (noise.layer * terms.layer) ** 2)
+
+    def corrected_depth_m(self, depth_m: np.ndarray, evidence: Evidence) -> np.ndarray:
+        """A network shrinks the relief that it is unsure of, unless its scale was fixed, and blurs small craters."""
+        if not self.is_learned or self.constants.shrinkage is None:
+            return np.full_like(depth_m, np.nan)
+        factor = 1 + (self.constants.blur_px * self.pixel_m / evidence.span_m) ** 2
+        if self.fixed_scale_sigma is None:
+            factor += self.constants.shrinkage * (1 - evidence.confidence) * evidence.image_share(evidence.span_m / 2)
+        return np.where(np.isnan(evidence.height_sigma_m), np.nan, factor * depth_m)
+
+
+def usable_confidence(confidence: np.ndarray) -> np.ndarray:
+    """What errors are divided by."""
+    return np.clip(np.nan_to_num(confidence, nan=ASSUMED_CONFIDENCE), LEAST_CONFIDENCE, 1)
+
+
+def _published_sigma(field: str, evidence: Evidence) -> np.ndarray:
+    """An RMSE says nothing of how errors are correlated, so this assumes the worst, and can bound no slope.
+
+    Errors that are all alike leave a mean no better than one height. Independent ones add up in a difference of two.
+    """
+    if field in SLOPE_FIELDS:
+        return np.full_like(evidence.height_sigma_m, np.nan)
+    if field not in SIZE_FIELDS:
+        return evidence.height_sigma_m
+    difference_m = math.sqrt(2) * evidence.height_sigma_m
+    return difference_m * crater_area_m2(evidence) if field == "volume_m3" else difference_m
