@@ -18,6 +18,7 @@ COMMANDS = {
     "relief": "train the bundled sun-aware network, or fine-tune it on MCTED",
     "craters": "train the crater detector, and cross-validate it",
     "score": "score a model on simulated validation scenes",
+    "sigmas": "fit and score the sigmas of measurements on simulated scenes",
     "sun": "train the small network that tells which side the sun is on",
 }
 OPTIONAL_PACKAGES = {"PIL", "joblib", "matplotlib", "onnx", "scipy", "skimage", "sklearn", "tensorboard", "torch"}
