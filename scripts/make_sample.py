@@ -9,13 +9,13 @@ from osgeo import gdal, osr
 
 import marsdem.sample
 from marsdem.geo.cells import cell_means
+from marsdem.geo.mars import CTX_PIXEL_M
 from marsdem_training.simulator import camera, landforms
 from marsdem_training.simulator.albedo import add_albedo
 from marsdem_training.simulator.canvas import Canvas
 from marsdem_training.simulator.craters import add_crater, add_craters
 
 SIZE_PX = 1050
-PIXEL_M = 6.0
 #: The reference's cells are about as large as MOLA's.
 CELL_PX = 75
 LEVEL_M = -2500.0
@@ -51,8 +51,8 @@ def main() -> None:
     image = camera.photograph(canvas, camera.illuminate(canvas, AZIMUTH_DEG, INCIDENCE_DEG)[0])
     image_path, reference_path = (Path(marsdem.sample.__file__).with_name(name) for name in marsdem.sample.FILES)
     sun = {"SUN_AZIMUTH": f"{AZIMUTH_DEG:g}", "INCIDENCE": f"{INCIDENCE_DEG:g}"}
-    write(image_path, np.clip(image * LEVEL_GROUND_GREY, 1, 255).astype(np.uint8), PIXEL_M, sun)
-    write(reference_path, cell_means(canvas.height * PIXEL_M, CELL_PX) + LEVEL_M, PIXEL_M * CELL_PX, {})
+    write(image_path, np.clip(image * LEVEL_GROUND_GREY, 1, 255).astype(np.uint8), CTX_PIXEL_M, sun)
+    write(reference_path, cell_means(canvas.height * CTX_PIXEL_M, CELL_PX) + LEVEL_M, CTX_PIXEL_M * CELL_PX, {})
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import marsdem
-from marsdem.rasters.raster import Raster
+from benchmarks.real_scores import read_whole
 from marsdem_training.simulator import camera, landforms
 from marsdem_training.simulator.canvas import Canvas, blur, step
 from marsdem_training.simulator.craters import add_crater, add_craters
@@ -33,11 +33,6 @@ def ground(case: str) -> Canvas:
     return canvas
 
 
-def read_whole(path: Path) -> np.ndarray:
-    raster = Raster(path)
-    return raster.read(raster.box)
-
-
 def main() -> None:
     figure = Figure((12, 9.4), layout="constrained")
     for case, column in zip(CASES, figure.subplots(4, len(CASES)).T):
@@ -47,7 +42,7 @@ def main() -> None:
         image = np.clip(blur(radiance, 0.7) * 110, 1, 255).astype(np.uint8)
         with tempfile.TemporaryDirectory() as folder:
             cv2.imwrite(f"{folder}/image.png", image)
-            sun = {"sun_azimuth": 90 if "backward" in case else 270, "incidence": incidence}
+            sun = {"sun_azimuth": 90 if "backward" in case else 270, "incidence": incidence, "force_sun": True}
             layers = marsdem.predict(f"{folder}/image.png", folder, **sun).layers
             predicted = read_whole(layers["elevation"])
             confidence = read_whole(layers["confidence"])

@@ -13,7 +13,7 @@ from marsdem.errors import MarsDEMError
 from marsdem.events import Event, Listener, print_json
 
 COMMANDS = {
-    "predict": "turn an image into elevation, slope, roughness and confidence layers",
+    "predict": "turn an image into elevation, slope, roughness, confidence and uncertainty layers",
     "batch": "predict many images, here or on a Dask cluster",
     "measure": "add terrain measurements to points, lines, polygons or craters",
     "craters": "find the craters in an image",

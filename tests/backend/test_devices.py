@@ -21,6 +21,7 @@ from marsdem.models.runtime.bfloat16 import Bfloat16Session
 from marsdem.models.runtime.device import cuda_obstacle
 from marsdem.models.runtime.model import Model
 from marsdem.models.runtime.session import CPU
+from marsdem.models.spec import ModelSpec
 from marsdem.models.store.catalogue import BUNDLED_FILE
 from marsdem.networks import UNet
 
@@ -107,11 +108,13 @@ def test_bfloat16_is_used_only_where_the_model_passes_its_check(tmp_path, monkey
         assert Model(path, "cpu").precision == precision
 
 
-def test_rounding_that_would_spoil_the_slopes_fails_the_check():
+@pytest.mark.parametrize(("output", "unit_m"), [("elevation", 1), ("detail", 6)])
+def test_rounding_that_would_spoil_the_slopes_fails_the_check(output, unit_m):
     heights, noise = world().heights[None] * 5, np.random.default_rng(0).normal(size=(1, 384, 384))
     assert probe.TOLERANCE * heights.std() > 0.1
-    assert probe.agrees({"elevation": heights + 0.01 * noise}, {"elevation": heights}, 6)
-    assert not probe.agrees({"elevation": heights + 0.1 * noise}, {"elevation": heights}, 6)
+    spec = ModelSpec("any", (output,))
+    assert probe.agrees({output: (heights + 0.01 * noise) / unit_m}, {output: heights / unit_m}, spec)
+    assert not probe.agrees({output: (heights + 0.1 * noise) / unit_m}, {output: heights / unit_m}, spec)
 
 
 def test_onnx_runtimes_telemetry_is_off():

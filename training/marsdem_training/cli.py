@@ -16,6 +16,7 @@ COMMANDS = {
     "evaluate": "score a checkpoint or an ONNX model on a split",
     "reproduce": "run the whole study and write its report",
     "relief": "train the bundled sun-aware network, or fine-tune it on MCTED",
+    "uncertainty": "learn the error of that network's heights from simulated scenes",
     "craters": "train the crater detector, and cross-validate it",
     "score": "score a model on simulated validation scenes",
     "sigmas": "fit and score the sigmas of measurements on simulated scenes",

@@ -15,7 +15,7 @@ from marsdem.errors import MarsDEMError
 from marsdem.geo.affine import apply_transform, step_matrix
 from marsdem.geo.box import Box
 from marsdem.geo.crs import MarsCrs, wkt_of
-from marsdem.geo.derivatives import Derivatives
+from marsdem.geo.derivatives import DERIVED_LAYERS, Derivatives
 from marsdem.geo.mars import MARS_SPHERE
 from marsdem.rasters.companions import find_companions
 from marsdem.rasters.dem import Dem
@@ -29,7 +29,6 @@ GROUP_CELLS = 512
 OUTLINE_POINTS_A_SIDE = 16
 #: A pixel's true area changes slowly, so its mean is taken over about this many.
 AREA_SAMPLES = 2000
-DERIVED_LAYERS = ("slope", "roughness")
 
 
 def reduction_for(span_px: ArrayLike) -> np.ndarray:

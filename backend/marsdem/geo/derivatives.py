@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+#: The layers that can be worked out from an elevation.
+DERIVED_LAYERS = ("slope", "roughness")
 #: The study blurs by 2.5 pixels for roughness, and takes slope over 2.
 ROUGHNESS_SIGMA_BASELINES = 1.25
 #: A Gaussian is cut off here, as scipy's is.

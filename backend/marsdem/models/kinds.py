@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,13 @@ from marsdem.models.crater_maps import local_contrast
 from marsdem.models.preprocess import normalise_patch
 from marsdem.models.spec import DETECTOR_MULTIPLE_PX, SUN_AWARE_MULTIPLE_PX, Arrays, ModelSpec
 from marsdem.models.window import UNTURNED, Octant, ReferenceWindow, window_inputs
+
+#: Detail is already short in wavelength. Whole heights differ far more between windows, so they reach further.
+DETAIL_REACH_PX = 72
+WHOLE_REACH_PX = 200
+#: A level's pull has faded to under a tenth at these distances.
+DETAIL_HALO_PX = 256
+WHOLE_HALO_PX = 512
 
 
 @dataclass(frozen=True)
@@ -155,10 +162,23 @@ def _joining(spec: ModelSpec) -> Joining:
     def from_metres(elevation: np.ndarray, _pixel_m: float) -> np.ndarray:
         return elevation[0]
 
-    # Detail is already short in wavelength. Whole heights differ far more between windows, so they reach further.
     if "detail" in spec.outputs:
-        return Joining("detail", from_pixels, is_above_reference=True, step_px=CELL_PX, reach_px=72, halo_px=256)
-    step_px = max(2, spec.stride)
+        return Joining(
+            "detail",
+            from_pixels,
+            is_above_reference=True,
+            step_px=CELL_PX,
+            reach_px=DETAIL_REACH_PX,
+            halo_px=DETAIL_HALO_PX,
+        )
+    whole = Joining(
+        "elevation",
+        from_metres,
+        is_above_reference=False,
+        step_px=max(2, spec.stride),
+        reach_px=WHOLE_REACH_PX,
+        halo_px=WHOLE_HALO_PX,
+    )
     if "gradients" in spec.outputs:  # Integrating them lets errors grow with distance.
-        return Joining("gradients", from_gradients, False, step_px, reach_px=200, halo_px=512, damping_sigma_px=200)
-    return Joining("elevation", from_metres, False, step_px, reach_px=200, halo_px=512)
+        return replace(whole, output="gradients", to_metres=from_gradients, damping_sigma_px=WHOLE_REACH_PX)
+    return whole

@@ -11,6 +11,7 @@ import numpy as np
 
 from marsdem.errors import MarsDEMError
 from marsdem.geo.mars import CTX_PIXEL_M
+from marsdem.models.preprocess import PATCH_PX
 
 METADATA_KEY = "marsdem"
 FORMAT = 1
@@ -60,7 +61,7 @@ class ModelSpec:
     name: str
     outputs: tuple[str, ...] = ("elevation",)
     normalisation: str = "patch"
-    tile_px: int = 518
+    tile_px: int = PATCH_PX
     overlap_px: int = 32
     stride: int = 1
     pixel_size_m: float = CTX_PIXEL_M

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from marsdem.geo.box import Box
-from marsdem.geo.derivatives import Derivatives
+from marsdem.geo.derivatives import DERIVED_LAYERS, Derivatives
 from marsdem.models.kinds import MapKind
 from marsdem.models.runtime.model import Model
 from marsdem.models.spec import ModelSpec
@@ -24,7 +24,6 @@ BLOCK_PX = 1024
 #: A model whose maps are at full resolution gets the narrow ones.
 STRIPE_BLOCKS = 16
 NARROW_STRIPE_BLOCKS = 6
-DERIVED_LAYERS = ("slope", "roughness")
 RELATIVE_NOTE = "Heights are relative: with no reference, the level and the longest wavelengths are unknown."
 
 

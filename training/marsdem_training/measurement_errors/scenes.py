@@ -13,12 +13,12 @@ import marsdem
 from marsdem.analysis.geometry import Shape
 from marsdem.geo.cells import CELL_PX, cell_means
 from marsdem.geo.crs import wkt_of
-from marsdem.geo.mars import MARS_SPHERE
+from marsdem.geo.mars import CTX_PIXEL_M, MARS_SPHERE
 from marsdem.options import NO_REFERENCE
 from marsdem_training.simulator.canvas import Canvas
 from marsdem_training.simulator.craters import add_crater
 from marsdem_training.simulator.references import degrade
-from marsdem_training.simulator.scene import PIXEL_SIZE_M, build_ground, observe
+from marsdem_training.simulator.scene import build_ground, observe
 from marsdem_training.uncertainty.examples import AZIMUTH_ERROR_DEG
 
 SIZE_PX = 960
@@ -74,13 +74,13 @@ def _plant_craters(canvas: Canvas) -> list[Shape]:
     for column, row, radius_px in circles:
         add_crater(canvas, column, row, radius_px, canvas.log_uniform(*CRATER_FRESHNESS_RANGE), infill_tone)
         centre = np.array([[column, row]]) + 0.5  # The simulator counts from a pixel's centre.
-        craters.append(Shape("point", (centre,), (False,), 2 * radius_px * PIXEL_SIZE_M))
+        craters.append(Shape("point", (centre,), (False,), 2 * radius_px * CTX_PIXEL_M))
     return craters
 
 
 def _write_reference(path: Path, heights_m: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Write the cells of a flawed reference that lie wholly in the scene, and return which pixels they cover."""
-    enlarged_m, positions, _ = degrade(cell_means(heights_m, CELL_PX), CELL_PX * PIXEL_SIZE_M, random)
+    enlarged_m, positions, _ = degrade(cell_means(heights_m, CELL_PX), CELL_PX * CTX_PIXEL_M, random)
     column_means, left_px, right_px = _whole_cells(positions[0, 0])
     row_means, top_px, bottom_px = _whole_cells(positions[1, :, 0])
     _write(path, row_means @ enlarged_m @ column_means.T, (left_px, top_px, right_px, bottom_px))
@@ -101,6 +101,6 @@ def _whole_cells(positions: np.ndarray) -> tuple[np.ndarray, float, float]:
 def _write(path: Path, values: np.ndarray, edges_px: tuple[float, ...] = (0, 0, SIZE_PX, SIZE_PX)) -> Path:
     """A map on the equator, given its left, top, right and bottom in the scene."""
     source = gdal_array.OpenArray(np.ascontiguousarray(values, np.float32))
-    corners = (np.multiply(edges_px, PIXEL_SIZE_M) * [1, -1, 1, -1]).tolist()
+    corners = (np.multiply(edges_px, CTX_PIXEL_M) * [1, -1, 1, -1]).tolist()
     gdal.Translate(str(path), source, outputSRS=wkt_of(f"+proj=eqc {MARS_SPHERE}"), outputBounds=corners, noData="nan")
     return path

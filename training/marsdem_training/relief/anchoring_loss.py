@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from marsdem.geo.cells import CELL_PX
+from marsdem.geo.mars import CTX_PIXEL_M
 from marsdem.geo.spline import through_any_cells, through_cells
 from marsdem.networks.anchoring import AnchoringNet, Cells, Conditions, Reference
 from marsdem.networks.operators import COLUMN_AXIS, ROW_AXIS, enlarge, slopes, smoothers
@@ -19,12 +20,11 @@ from marsdem.networks.shading import HALF_CELL_PX, ShadingNet
 from marsdem_training.relief.fitting import Objective, Pool
 from marsdem_training.relief.sources import Example
 from marsdem_training.simulator.references import degrade
-from marsdem_training.simulator.scene import PIXEL_SIZE_M
 
 BATCH = 10
 POOL_SEEDS = 700
 STEPS_PER_SEED = 20
-CELL_M = CELL_PX * PIXEL_SIZE_M
+CELL_M = CELL_PX * CTX_PIXEL_M
 #: The shares of examples that have a reference, of those whose cells lie askew, and of images that are calibrated.
 ANCHORED_SHARE = 0.8
 ASKEW_SHARE = 0.2
@@ -165,5 +165,5 @@ def _item(summary: Summary, shape: list[int], random: np.random.Generator) -> li
         cell_m = 0.0
         reference = [np.zeros(sides, np.float32) for sides in ((rows, columns), (rows, rows), (columns, columns))]
     contrast = summary.contrast * (random.random() < CALIBRATED_SHARE)
-    conditions = torch.tensor([summary.sun_offset_rad, summary.incidence_rad, contrast, cell_m / PIXEL_SIZE_M])
+    conditions = torch.tensor([summary.sun_offset_rad, summary.incidence_rad, contrast, cell_m / CTX_PIXEL_M])
     return [crop, conditions, summary.gain.view(1, 1, 1), *(torch.from_numpy(part)[None] for part in reference)]

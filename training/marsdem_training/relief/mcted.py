@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from marsdem.errors import MarsDEMError
+from marsdem.geo.mars import CTX_PIXEL_M
 from marsdem.sun.ephemeris import PRODUCT_ID, sun_from_product_id
 from marsdem.sun.position import Sun
 from marsdem_training.data import Patch, Split
 from marsdem_training.relief.sources import Example, Source, to_example
 from marsdem_training.simulator.canvas import blur
-from marsdem_training.simulator.scene import PIXEL_SIZE_M, SimulatedScene
+from marsdem_training.simulator.scene import SimulatedScene
 
 #: Under this correlation of brightness and slope, neither sun lit the patch, or the stereo is noise.
 LEAST_CORRELATION = 0.2
@@ -45,7 +46,7 @@ def patch_example(patch: Patch, side_px: int) -> Example | None:
     image = np.where(valid, patch.image[crop], patch.image[crop][valid].mean()).astype(np.float32)
     heights_m = patch.elevation_m[crop] - patch.elevation_m[crop].mean()
     brightness = _band_pass(image)[known]
-    down, across = (_band_pass(slope)[known] for slope in np.gradient(heights_m, PIXEL_SIZE_M))
+    down, across = (_band_pass(slope)[known] for slope in np.gradient(heights_m, CTX_PIXEL_M))
     best = max((_match(sun, brightness, across, down) for sun in suns), key=lambda match: match.correlation)
     if best.correlation < LEAST_CORRELATION:
         return None

@@ -8,12 +8,13 @@ from scipy.stats import spearmanr
 
 from marsdem.analysis.morphometry.depth import crater_depth_m
 from marsdem.geo.cells import CELL_PX
+from marsdem.geo.mars import CTX_PIXEL_M
 from marsdem.models.runtime.model import Model
 from marsdem.models.window import Octant, ReferenceWindow, standardise, window_inputs
 from marsdem.sun.estimate import estimate_azimuth_deg
 from marsdem_training.simulator.craters import add_crater
 from marsdem_training.simulator.references import degrade
-from marsdem_training.simulator.scene import PIXEL_SIZE_M, SimulatedScene, build_ground, observe
+from marsdem_training.simulator.scene import SimulatedScene, build_ground, observe
 
 SIZE_PX = 640
 #: Training seeds start at a million.
@@ -61,7 +62,7 @@ def _scene_scores(model: Model, seed: int) -> dict[str, float]:
 def _height_scores(scene: SimulatedScene, reference: ReferenceWindow, detail_m: np.ndarray) -> dict[str, float]:
     valid = _shrunk(scene.valid.astype(np.float32), CELL_PX) == 1
     predicted = _shrunk(detail_m, CELL_PX // STRIDE)[valid]
-    true = (_shrunk(scene.elevation_m, CELL_PX) - reference.heights_px * PIXEL_SIZE_M)[valid]
+    true = (_shrunk(scene.elevation_m, CELL_PX) - reference.heights_px * CTX_PIXEL_M)[valid]
     ratio = float(np.linalg.norm(predicted - true) / np.linalg.norm(true))
     return {
         "rmse_over_reference": ratio,
@@ -90,7 +91,7 @@ def _sun_scores(scene: SimulatedScene, reference: ReferenceWindow) -> dict[str, 
 
     return {
         "sun_error_from_image_deg": error_deg(None),
-        "sun_error_from_reference_deg": error_deg(reference.heights_px * PIXEL_SIZE_M),
+        "sun_error_from_reference_deg": error_deg(reference.heights_px * CTX_PIXEL_M),
     }
 
 
@@ -124,13 +125,13 @@ def _shrunk(values: np.ndarray, factor: int) -> np.ndarray:
 
 
 def _reference(scene: SimulatedScene, random: np.random.Generator) -> ReferenceWindow:
-    true_px = _shrunk(scene.elevation_m / PIXEL_SIZE_M, CELL_PX)
-    heights_px, positions, cell_m = degrade(true_px, CELL_PX * PIXEL_SIZE_M, random)
-    return ReferenceWindow(heights_px, positions, cell_m / PIXEL_SIZE_M)
+    true_px = _shrunk(scene.elevation_m / CTX_PIXEL_M, CELL_PX)
+    heights_px, positions, cell_m = degrade(true_px, CELL_PX * CTX_PIXEL_M, random)
+    return ReferenceWindow(heights_px, positions, cell_m / CTX_PIXEL_M)
 
 
 def _with_reference(detail_m: np.ndarray, reference: ReferenceWindow) -> np.ndarray:
-    return detail_m + cv2.resize(reference.heights_px * PIXEL_SIZE_M, detail_m.shape)
+    return detail_m + cv2.resize(reference.heights_px * CTX_PIXEL_M, detail_m.shape)
 
 
 def _predict(
@@ -141,4 +142,4 @@ def _predict(
     image, contrast = standardise(scene.image, scene.valid)
     inputs = window_inputs(image, scene.valid, octant, scene.incidence_deg, contrast * is_calibrated, reference)
     (outputs,) = model.run([inputs])
-    return octant.turn_back(outputs["detail"][0]) * PIXEL_SIZE_M, octant.turn_back(outputs["confidence"][0])
+    return octant.turn_back(outputs["detail"][0]) * CTX_PIXEL_M, octant.turn_back(outputs["confidence"][0])

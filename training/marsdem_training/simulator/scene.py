@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from marsdem.geo.mars import CTX_PIXEL_M
 from marsdem_training.simulator import camera, landforms
 from marsdem_training.simulator.albedo import add_albedo
 from marsdem_training.simulator.canvas import Canvas
 from marsdem_training.simulator.craters import add_crater_field, add_craters
 
-PIXEL_SIZE_M = 6.0
 #: The plains' RMS slope: from a third of a degree to twelve.
 RUGGEDNESS_RANGE = (0.006, 0.22)
 REAL_TERRAIN_SHARE = 0.2
@@ -48,7 +48,7 @@ class SimulatedScene:
     azimuth_deg: float
     incidence_deg: float
     shading_gain: float
-    pixel_size_m: float = PIXEL_SIZE_M
+    pixel_size_m: float = CTX_PIXEL_M
 
 
 def build_ground(seed: int, size_px: int, terrains: Sequence[np.ndarray] = ()) -> Canvas:
@@ -81,7 +81,7 @@ def observe(canvas: Canvas, azimuth_deg: float | None = None, incidence_deg: flo
     radiance, gain = camera.illuminate(canvas, azimuth_deg, incidence_deg)
     image = camera.photograph(canvas, radiance)
     valid = camera.coverage(canvas)
-    return SimulatedScene(image, valid, canvas.height * PIXEL_SIZE_M, azimuth_deg, incidence_deg, gain)
+    return SimulatedScene(image, valid, canvas.height * CTX_PIXEL_M, azimuth_deg, incidence_deg, gain)
 
 
 def simulate(

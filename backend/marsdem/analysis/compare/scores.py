@@ -24,7 +24,7 @@ FULL_COVER = 0.99
 WITHIN_SIGMAS = {"within_1_sigma": 1, "within_2_sigma": 2}
 
 
-class Surface(NamedTuple):
+class Contender(NamedTuple):
     """One of the things scored: what its keys start with, and how the report shows it."""
 
     prefix: str
@@ -32,13 +32,13 @@ class Surface(NamedTuple):
     colour: str
 
 
-PREDICTION = Surface("", "Prediction", "C3")
-REFERENCE = Surface("reference_", "Reference alone", "C0")
-FLAT = Surface("flat_", "Flat ground", "C7")
+PREDICTION = Contender("", "Prediction", "C3")
+REFERENCE = Contender("reference_", "Reference alone", "C0")
+FLAT = Contender("flat_", "Flat ground", "C7")
 SURFACES = (PREDICTION, REFERENCE, FLAT)
 
 
-def scored_surfaces(scores: dict[str, Any]) -> list[Surface]:
+def scored_surfaces(scores: dict[str, Any]) -> list[Contender]:
     """The reference is missing where it could not be had."""
     return [surface for surface in SURFACES if f"{surface.prefix}cells" in scores]
 

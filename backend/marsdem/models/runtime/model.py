@@ -36,7 +36,7 @@ LONGEST_CAUSE = 200
 
 @dataclass(frozen=True)
 class Candidate:
-    """A faster way of running a model, not yet tried. A new device is one more of these."""
+    """A faster way of running a model, not yet tried."""
 
     device: str
     precision: str
@@ -87,9 +87,9 @@ class Model:
             self.device_reason = "a forest's time goes into its features, which need no GPU"
             return
         may_round = windowing.tolerates_rounding and len(content) > HEAVY_MODEL_BYTES and not float32
-        obstacle = "it was asked for" if device == "cpu" else self._try_cuda(content, windowing, may_round)
-        if obstacle and device == "cuda":
-            raise MarsDEMError(f"CUDA cannot be used, as {obstacle}.")
+        obstacle = self._accelerate(device, content, windowing, may_round)
+        if obstacle and device not in ("auto", "cpu"):
+            raise MarsDEMError(f"{device.upper()} cannot be used, as {obstacle}.")
         self.device_reason = obstacle or "it gave the CPU's result on a test image"
         if obstacle and may_round and find_spec("openvino"):
             start = partial(Bfloat16Session, content, self.spec.tile_px, threads)
@@ -106,7 +106,7 @@ class Model:
             results = [{name: result[name] for name in self.spec.outputs} for result in self._session.run(items)]
         except Exception as error:
             on_cpu_fix = "export it again, or use fewer --threads if memory is short"
-            fix = "use --device cpu" if self.device == "cuda" else on_cpu_fix
+            fix = on_cpu_fix if self.device == "cpu" else "use --device cpu"
             raise MarsDEMError(
                 f"{self._file_name} failed to run ({cause_of(error)[:LONGEST_CAUSE]}): {fix}."
             ) from error
@@ -121,6 +121,18 @@ class Model:
     def cancel(self) -> None:
         """Make the CPU's runs in other threads fail at once."""
         self._cpu.cancel()
+
+    def _accelerate(self, device: str, content: bytes, windowing: Windowing, may_round: bool) -> str | None:
+        """Move to the first accelerator that is wanted and works, or return why the model stays on the CPU."""
+        accelerators = {"cuda": self._try_cuda}
+        obstacles = []
+        for name, attempt in accelerators.items():
+            if device in ("auto", name):
+                obstacle = attempt(content, windowing, may_round)
+                if obstacle is None:
+                    return None
+                obstacles.append(obstacle)
+        return ", and ".join(obstacles) or "it was asked for"
 
     def _try_cuda(self, content: bytes, windowing: Windowing, may_round: bool) -> str | None:
         """Move to the GPU, or return why not."""
@@ -148,7 +160,7 @@ class Model:
             except Exception as error:  # Each library has its own errors, and any of them rules the candidate out.
                 cause = cause_of(error)[:LONGEST_CAUSE]
                 continue
-            if agrees(found, self._expected(inputs), self.spec.pixel_size_m):
+            if agrees(found, self._expected(inputs), self.spec):
                 self._session = session
                 self.device = candidate.device
                 self.precision = candidate.precision

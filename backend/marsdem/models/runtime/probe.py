@@ -5,8 +5,8 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from marsdem.models.kinds import View, Windowing
-from marsdem.models.spec import Arrays
+from marsdem.models.kinds import View, Windowing, map_kind
+from marsdem.models.spec import Arrays, ModelSpec
 from marsdem.models.window import standardise
 from marsdem.sample import SAMPLE_AZIMUTH_DEG, SAMPLE_IMAGE, SAMPLE_INCIDENCE_DEG
 
@@ -29,11 +29,12 @@ def probe_inputs(windowing: Windowing) -> Arrays:
     return inputs
 
 
-def agrees(found: Arrays, expected: Arrays, pixel_size_m: float) -> bool:
-    """Whether every output, and the slope of the elevation, is within its tolerance."""
+def agrees(found: Arrays, expected: Arrays, spec: ModelSpec) -> bool:
+    """Whether every output, and the slope of the heights, is within its tolerance."""
     errors = {name: found[name] - values for name, values in expected.items()}
-    if "elevation" in errors:
-        tilts_deg = np.degrees(np.gradient(errors["elevation"][0], pixel_size_m))
+    if kind := map_kind(spec):
+        errors_m = kind.joining.to_metres(errors[kind.joining.output], spec.pixel_size_m)
+        tilts_deg = np.degrees(np.gradient(errors_m, spec.stride * spec.pixel_size_m))
         if not _rms(tilts_deg) <= SLOPE_TOLERANCE_DEG:
             return False
     return all(_rms(errors[name]) <= TOLERANCE * values.std() for name, values in expected.items())
