@@ -108,6 +108,24 @@ class Options:
         kind=bool,
         is_of_the_image=True,
     )
+    relief_scale: float | None = _option(
+        None,
+        "Relief scale",
+        "multiply the image's relief by this, such as a known depth over the measured one",
+        kind=float,
+        limits=(0.1, 10),
+        metavar="FACTOR",
+        is_of_the_image=True,
+    )
+    relief_scale_sigma: float | None = _option(
+        None,
+        "Error of the relief scale",
+        "one sigma of that factor, as a fraction of it",
+        kind=float,
+        limits=(0.01, 1),
+        metavar="FRACTION",
+        is_of_the_image=True,
+    )
     bounds: tuple[float, float, float, float] | None = _option(
         None, "Area", "predict only this area, in the image's CRS", kind=float, metavar=("XMIN", "YMIN", "XMAX", "YMAX")
     )

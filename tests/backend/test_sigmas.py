@@ -137,10 +137,8 @@ def test_methods_text_states_the_errors(predicted):
     text = methods_text(predicted(confidence=1))
     assert "uncertainty of a height is ± 5 m" in text and f"1.00 ± {ANCHORED.scale_doubt:.2f}" in text
     assert "under 60 m across" in text
-    text = methods_text(
-        predicted(replace(RECORD, relief_scale=1.4, relief_scale_sigma=0.05, relief_scale_source="a shadow"))
-    )
-    assert "by 1.40 ± 0.07 (source: a shadow)" in text and "typically" not in text
+    text = methods_text(predicted(replace(RECORD, relief_scale=1.4, relief_scale_sigma=0.05)))
+    assert "by 1.40 ± 0.07." in text and "typically" not in text
     assert "bounds" in methods_text(predicted(PUBLISHED))
     assert "no error bars" in methods_text(predicted(sigma_m=None))
 

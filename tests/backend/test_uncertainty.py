@@ -6,6 +6,7 @@ from toy_models import CENTRE, convolution
 from worlds import CELL_PX, SUN, centred, local_crs, read, world, write
 
 import marsdem
+from marsdem.errors import MarsDEMError
 from marsdem.geo.cells import cell_means
 from marsdem.models.spec import ModelSpec
 from marsdem.rasters.companions import read_provenance
@@ -87,3 +88,20 @@ def test_the_study_s_models_get_their_published_error(name, rmse_m, tmp_path):
     model = convolution(tmp_path / "toy.onnx", [CENTRE], ModelSpec(name))
     _, sigma = predicted(tmp_path, world().image, world().heights, model=model)
     np.testing.assert_allclose(sigma, rmse_m, atol=0.01)
+
+
+def test_a_fixed_scale_multiplies_the_image_s_relief_and_leaves_the_reference_s(tmp_path):
+    ground = world()
+    errors = {
+        scale: predicted(tmp_path, ground.image, ground.heights, relief_scale=scale, relief_scale_sigma=0.1)[0]
+        for scale in (0.5, 1, 1.5)
+    }
+    half_of_relief = errors[1.5] - errors[1]
+    np.testing.assert_allclose(errors[1] - errors[0.5], half_of_relief, atol=0.01)
+    without_relief = errors[1] - 2 * half_of_relief + ground.heights
+    cells = cell_means(ground.heights, CELL_PX)
+    assert np.std(cell_means(without_relief, CELL_PX) - cells) < 0.5 * half_of_relief.std()
+    record = read_provenance(tmp_path / "a_elevation.tif")
+    assert (record.relief_scale, record.relief_scale_sigma) == (1.5, 0.1)
+    with pytest.raises(MarsDEMError, match="give both"):
+        predicted(tmp_path, ground.image, ground.heights, relief_scale=2)

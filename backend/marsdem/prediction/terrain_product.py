@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from marsdem.errors import MarsDEMError
 from marsdem.geo.box import Box
 from marsdem.geo.derivatives import DERIVED_LAYERS, Derivatives
 from marsdem.models.kinds import MapKind
@@ -37,11 +38,13 @@ class TerrainProduct:
         def make_surface(source: Image, needed: Box) -> Surface:
             return Surface(source, model, kind, options, needed)
 
+        if (options.relief_scale is None) != (options.relief_scale_sigma is None):
+            raise MarsDEMError("A scale needs its error: give both --relief-scale and --relief-scale-sigma.")
         self._image = image
         self.box = image.area(options.bounds)
         self._derivatives = Derivatives(image.spacing_m, options.baseline, _opencv_filter)
         self._halo_px = self._derivatives.halo_px
-        uses_heads = not (options.derive or options.baseline)
+        uses_heads = not (options.derive or options.baseline or options.relief_scale)
         #: The layers that the model gives itself.
         self._heads = [name for name in DERIVED_LAYERS if uses_heads and name in model.spec.outputs]
         surface = make_surface(image, self.box.grown(*self._halo_px))
@@ -55,7 +58,7 @@ class TerrainProduct:
         surface.keep_in_memory(two_rows_of_blocks)
 
         reference_notes = surface.anchor.coverage_notes(self.box) if surface.anchor else (RELATIVE_NOTE,)
-        self.provenance = self._describe(surface, model.spec)
+        self.provenance = self._describe(surface, model.spec, options)
         self.notes = (
             *self._baseline_notes(options),
             *reference_notes,
@@ -103,7 +106,7 @@ class TerrainProduct:
             return (f"The baseline is {baseline_m:.3g} m, as it cannot be under two pixels.",)
         return ()
 
-    def _describe(self, surface: Surface, spec: ModelSpec) -> Provenance:
+    def _describe(self, surface: Surface, spec: ModelSpec, options: Options) -> Provenance:
         sun = surface.typical_sun(self.box)
         anchor = surface.anchor
         fit = surface.reference_fit(self.box)
@@ -119,6 +122,8 @@ class TerrainProduct:
             reference_shift_east_m=fit.shift_east_m,
             reference_shift_north_m=fit.shift_north_m,
             agreement=fit.agreement,
+            relief_scale=options.relief_scale,
+            relief_scale_sigma=options.relief_scale_sigma,
             heights="absolute" if anchor else "relative",
             datum=anchor.datum if anchor else "none",
             baseline_m=2 * spec.pixel_size_m if "slope" in self._heads else self._derivatives.baseline_m,

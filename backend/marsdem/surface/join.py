@@ -97,8 +97,7 @@ class Surface:
             self.anchor = self.anchor.moved_by(self._registration.offsets_px)
         self._stated_error = None if kind.has_learned_error else stated_error(model.spec)
         self.uncertainty_source = self._stated_error.source if self._stated_error else learned_source(self.anchor)
-        is_calibrated = options.calibrated or image.is_calibrated
-        self._predictor = WindowPredictor(self._grid, model, kind, self.anchor, self._lighting, is_calibrated)
+        self._predictor = WindowPredictor(self._grid, model, kind, self.anchor, self._lighting, options)
 
     def identity(self) -> list[object]:
         """Every file that the heights depend on."""

@@ -16,6 +16,7 @@ from marsdem.models.kinds import MapKind, View
 from marsdem.models.runtime.model import Model
 from marsdem.models.spec import Arrays
 from marsdem.models.window import Octant, ReferenceWindow, clear_of_holes, standardise
+from marsdem.options import Options
 from marsdem.reference.anchor import Anchor
 from marsdem.scene.grid import ModelGrid
 from marsdem.sun.lighting import Light, Lighting
@@ -63,14 +64,15 @@ class WindowPredictor:
         kind: MapKind,
         anchor: Anchor | None,
         lighting: Lighting,
-        is_calibrated: bool,
+        options: Options,
     ) -> None:
         self._grid = grid
         self._model = model
         self._kind = kind
         self._anchor = anchor
         self._lighting = lighting
-        self._is_calibrated = is_calibrated
+        self._is_calibrated = options.calibrated or grid.image.is_calibrated
+        self._relief_scale = options.relief_scale
 
     def run(self, boxes: Sequence[Box]) -> list[TileMaps]:
         """For each box that shows something: ``RESIDUAL`` (m), ``confidence``, and any of the model's other maps."""
@@ -137,6 +139,8 @@ class WindowPredictor:
         heights_m = octant.turn_back(joining.to_metres(outputs.pop(joining.output), _pixel_m(window.to_ground)))
         if max(-heights_m.min(), heights_m.max()) > HEIGHT_LIMIT_M:
             raise MarsDEMError(f"{spec.name} returned heights that no ground on Mars has: export it again.")
+        if self._relief_scale:
+            heights_m = heights_m * np.float32(self._relief_scale)
         if self._anchor and not joining.is_above_reference:
             heights_m = _levelled(heights_m - self._anchor.heights_m(box, spec.stride))
         maps = {name: octant.turn_back(values[0]) for name, values in outputs.items()}

@@ -164,10 +164,7 @@ def _fixed_scale_sentence(provenance: Provenance) -> str:
     if scale is None:
         return ""
     sigma = scale * provenance.relief_scale_sigma if provenance.relief_scale_sigma else None
-    origin = _source_phrase(provenance.relief_scale_source)
-    return (
-        f"The vertical scale was fixed by multiplying the image's relief by {plus_minus(scale, sigma, '')} ({origin})."
-    )
+    return f"The vertical scale was fixed by multiplying the image's relief by {plus_minus(scale, sigma, '')}."
 
 
 def _length_sentence(terrain: Terrain) -> str:
