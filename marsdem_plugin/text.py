@@ -46,6 +46,14 @@ def unreachable(reference: str) -> str:
     return tr("{} is not stored here, and could not be downloaded.").format(reference.upper())
 
 
+def describe_error(error: Exception) -> str:
+    """An error's message. The system's own refusals get a step to take."""
+    if not isinstance(error, OSError) or not error.filename:
+        return str(error)
+    message = tr("{} cannot be used ({}): choose another file, or another output folder in the MarsDEM panel.")
+    return message.format(error.filename, error.strerror)
+
+
 def option_label(name: str) -> str:
     """What the panel calls an option."""
     return f"“{tr(DECLARATIONS[name].label)}”"

@@ -40,6 +40,13 @@ def check_replaceable(paths: Iterable[Path], overwrite: bool, inputs: Iterable[s
             raise MarsDEMError(f"{path} exists: choose another output, or pass --overwrite to replace it.")
 
 
+def check_writable(folder: Path) -> None:
+    """Raise the system's error if no file can be made in a folder. On Windows, ``tempfile`` would retry for hours."""
+    trial = folder / f".marsdem-{os.urandom(8).hex()}"
+    trial.touch()
+    trial.unlink()
+
+
 def flush_to_disk(path: Path) -> None:
     """Return once a file's bytes would survive a loss of power."""
     with path.open("rb+") as stream:

@@ -21,7 +21,7 @@ from qgis.core import (
 
 from marsdem.errors import MarsDEMError, ReferenceUnreachableError
 from marsdem.events import Event
-from marsdem.files import check_replaceable
+from marsdem.files import check_replaceable, check_writable
 from marsdem.layers.geotiff import move_layer
 from marsdem.models.store.catalogue import list_models
 from marsdem.options import BUNDLED_MODEL, DECLARATIONS, GLOBAL_REFERENCES, NO_REFERENCE, Options
@@ -95,6 +95,7 @@ class Predict(Algorithm):
             feedback.pushWarning(note)
         folder = Path(asked[roles.ELEVATION]).absolute().parent
         folder.mkdir(parents=True, exist_ok=True)
+        check_writable(folder)
         with tempfile.TemporaryDirectory(dir=folder, prefix=".marsdem") as scratch:
             done = _predict(source, options, Path(scratch), feedback)
             if roles.ELEVATION in done["layers"]:

@@ -16,7 +16,9 @@ from .failures import MissingPackages, import_failure
 from .process import Feedback
 
 #: ``marsdem`` comes first, as it switches ONNX Runtime's telemetry off.
-TRIAL = "import marsdem, numpy, osgeo.gdal, onnxruntime, cv2"
+TRIED_MODULES = ("marsdem", "numpy", "osgeo.gdal", "onnxruntime", "cv2")
+#: It names each module first, so that a crash can be laid at its door.
+TRIAL = f"for name in {TRIED_MODULES}: print(name, flush=True); __import__(name)"
 IMPORT_ERROR = re.compile(r"(?:ImportError|ModuleNotFoundError): ")
 #: The statuses of a process that the system ended for its memory: on Linux and macOS, and on Windows.
 OUT_OF_MEMORY = (-9, 0xC0000017)
@@ -27,9 +29,7 @@ def refused_import(feedback: Feedback) -> str | None:
 
     A crash returns nothing: it is no reason to try the same import inside QGIS.
     """
-    lines: list[str] = []
-    status = process.run([process.python(), "-c", TRIAL], environment.backend_variables(), feedback, lines.append)
-    return _import_error(lines) if status else None
+    return _import_error(_failed_trial(feedback))
 
 
 def run(words: Sequence[str], feedback: Feedback, on_event: Listener) -> None:
@@ -52,7 +52,14 @@ def run(words: Sequence[str], feedback: Feedback, on_event: Listener) -> None:
     if last.get("event") in ("error", "cancelled"):
         raise _reported_error(last)
     log.record(chatter)
-    raise _unreported_error(list(chatter), status)
+    raise _unreported_error(list(chatter), status, feedback)
+
+
+def _failed_trial(feedback: Feedback) -> list[str]:
+    """What a child printed as it failed to load the packages; nothing if it loaded them."""
+    lines: list[str] = []
+    status = process.run([process.python(), "-c", TRIAL], environment.backend_variables(), feedback, lines.append)
+    return lines if status else []
 
 
 def _reported_error(event: Event) -> MarsDEMError:
@@ -62,12 +69,14 @@ def _reported_error(event: Event) -> MarsDEMError:
     return kinds.get(event.get("code", ""), MarsDEMError)(event["message"], **event.get("details", {}))
 
 
-def _unreported_error(chatter: Sequence[str], status: int) -> MarsDEMError:
+def _unreported_error(chatter: Sequence[str], status: int, feedback: Feedback) -> MarsDEMError:
     if cause := _import_error(chatter):
         return import_failure(cause)
     last_line = chatter[-1] if chatter else ""
     if status in OUT_OF_MEMORY or "MemoryError" in last_line:
         return MarsDEMError(tr("The backend stopped unexpectedly, probably for lack of memory: choose a smaller area."))
+    if tried := [line for line in _failed_trial(feedback) if line in TRIED_MODULES]:
+        return import_failure(tr("{} is damaged, or crashes as it loads").format(tried[-1]))
     message = tr("The backend stopped unexpectedly ({}): choose Raster > MarsDEM > Diagnose for the details.")
     return MarsDEMError(message.format(last_line if status == 1 else tr("status {}").format(status)))
 

@@ -21,7 +21,7 @@ from marsdem.errors import MarsDEMError
 from ..child import engine, log
 from ..child.failures import MissingPackages
 from ..child.process import Cancelled
-from ..text import tr
+from ..text import describe_error, tr
 from . import install_offer
 from .dialogs import show_text
 
@@ -147,7 +147,7 @@ class TaskRunner(QObject):
         except Cancelled:
             self.say(tr("Cancelled."), Qgis.MessageLevel.Info)
         except (MarsDEMError, OSError) as error:
-            self.say(str(error), Qgis.MessageLevel.Warning)
+            self.say(describe_error(error), Qgis.MessageLevel.Warning)
 
     def guarded(self, action: Callable[[], Any]) -> Callable[..., None]:
         """A slot that ignores its signal's arguments and reports mistakes."""

@@ -18,6 +18,7 @@ from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
     QgsNetworkAccessManager,
+    QgsSettings,
 )
 from qgis.PyQt.QtNetwork import QNetworkProxy
 from qgis.PyQt.QtWidgets import QMessageBox, QPlainTextEdit, QTextBrowser
@@ -35,6 +36,16 @@ class Hiding:
             raise ModuleNotFoundError("No module named 'filelock'", name=name)
 
 sys.meta_path.insert(0, Hiding())
+"""
+CRASHING_RUNTIME = """
+import os, sys
+
+class Crashing:
+    def find_spec(self, name, path=None, target=None):
+        if name == "onnxruntime":
+            os.abort()
+
+sys.meta_path.insert(0, Crashing())
 """
 
 
@@ -120,6 +131,24 @@ def test_a_package_that_cannot_load_is_named_and_not_offered_for_ever(user, scen
     user.open(scene())
     assert "do not work (filelock: it cannot be loaded: DLL load failed)" in accept_the_offer(user)
     assert user.predict().startswith("A package cannot be loaded (DLL load failed)")
+
+
+def test_a_package_that_crashes_as_it_loads_is_named(user, scene, children_start_with):
+    children_start_with(CRASHING_RUNTIME)
+    user.open(scene())
+    user.choose("predict")
+    assert "onnxruntime is damaged" in user.messages[-1] and "Install packages" in user.messages[-1]
+
+
+def test_an_output_folder_that_cannot_be_made_is_named_with_a_way_out(user, scene):
+    image = scene()
+    QgsSettings().setValue("marsdem/output", str(image / "out"))
+    user.open(image)
+    user.choose("predict")
+    assert "another output folder" in user.messages[-1] and "Errno" not in user.messages[-1]
+    user.choose("diagnose")
+    assert "Output folder: Not a directory" in user.dialog().findChild(QPlainTextEdit).toPlainText()
+    QgsSettings().remove("marsdem/output")
 
 
 def test_where_no_child_can_load_the_packages_the_click_gives_the_same_layers(user, scene, children_start_with):
