@@ -21,7 +21,7 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from marsdem.errors import MarsDEMError
-from marsdem.files import is_offline
+from marsdem.files import check_writable, is_offline
 
 from .. import FOLDER
 from . import packages, process
@@ -54,7 +54,13 @@ def install(group: str, root: Path, variables: Mapping[str, str], feedback: Feed
     packages.check_available(group)
     if not (REQUIREMENTS / f"{group}.txt").is_file():
         raise MarsDEMError("This copy of the plugin has no package lists: install the zip from 'make zip'.")
-    root.mkdir(parents=True, exist_ok=True)
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+        check_writable(root)
+    except OSError as error:
+        raise MarsDEMError(
+            f"The packages cannot be written in {root} ({error.strerror}): use a QGIS profile that you can write to."
+        ) from error
     _remove_abandoned(root)
     scratch = Path(tempfile.mkdtemp(dir=root, prefix=SCRATCH_PREFIX))
     try:
@@ -99,6 +105,9 @@ def _download(group: str, scratch: Path, variables: Mapping[str, str], feedback:
         words += ["--extra-index-url", TORCH_CPU_INDEX]
     # The system's temporary folder may lie in memory, and be too small for NVIDIA's libraries.
     variables = {**variables, "TMPDIR": str(scratch), "PIP_REQUIRE_VIRTUALENV": "0"}
+    links = variables.get("PIP_FIND_LINKS", "")
+    if os.path.isdir(links):  # noqa: PTH112 (it may be empty, or a list of URLs)
+        variables["PIP_FIND_LINKS"] = Path(links).absolute().as_uri()  # pip would split a path at its spaces.
     output = _PipOutput(packages.DOWNLOAD_MB[group], feedback)
     if process.run(words, process.python_variables(variables, [REQUIREMENTS / "pip.whl"]), feedback, output.read):
         raise PipFailed(output.lines)

@@ -45,8 +45,13 @@ def _cause(output: Sequence[str]) -> str:
     unmet = [error.rstrip(".") for error in errors if re.search(NO_VERSION, error)]
     if unmet and is_offline():
         return f"MARSDEM_OFFLINE is set and PIP_FIND_LINKS lacks a wheel ({unmet[0]}): add it, or unset MARSDEM_OFFLINE"
+    system = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
+    if unmet and "(from versions: none)" in text:  # pip does not say that the index answered with an error.
+        return (
+            f"the package index offered nothing ({unmet[0]}): check that no firewall or sign-in page is in the way, "
+            f"and try later. If the network is sound, there is no release for {system}"
+        )
     if unmet:
-        system = f"Python {platform.python_version()} on {platform.system()} {platform.machine()}"
         return f"no release suits {system} with QGIS's numpy ({unmet[0]}): use another version of QGIS"
     last_words = (errors or [line for line in output if line] or ["no message"])[-1]
     return f"pip failed ({last_words}): choose Raster > MarsDEM > Diagnose for the details"

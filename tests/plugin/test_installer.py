@@ -36,7 +36,7 @@ class Site:
     """A plugin whose list for ``report`` names one package, ``plots``, and a folder of wheels to find it in."""
 
     def __init__(self, folder):
-        self.wheels = folder / "wheels"
+        self.wheels = folder / "my wheels"
         self.lists = folder / "requirements"
         self.root = folder / "Zoë Ångström 火星" / "marsdem"
         self.wheels.mkdir()
@@ -96,6 +96,30 @@ def test_a_cancelled_install_keeps_the_earlier_one_and_a_finished_one_replaces_i
 class HangingUp(socketserver.BaseRequestHandler):
     def handle(self):
         self.request.recv(4096)
+
+
+class Forbidding(socketserver.BaseRequestHandler):
+    def handle(self):
+        self.request.recv(4096)
+        self.request.sendall(b"HTTP/1.0 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+
+
+def test_a_firewall_is_not_blamed_on_qgis(site, monkeypatch):
+    monkeypatch.delenv("MARSDEM_OFFLINE")
+    with socketserver.TCPServer(("127.0.0.1", 0), Forbidding) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        index = f"http://127.0.0.1:{server.server_address[1]}/simple"
+        try:
+            with pytest.raises(PipFailed, match="no firewall or sign-in page"):
+                site.install(PIP_INDEX_URL=index, PIP_EXTRA_INDEX_URL="", no_proxy="127.0.0.1")
+        finally:
+            server.shutdown()
+
+
+def test_a_profile_that_cannot_be_written_is_named(site):
+    site.root.parent.write_text("a file in the way")
+    with pytest.raises(MarsDEMError, match="a QGIS profile that you can write to"):
+        site.install()
 
 
 def test_pip_s_failures_are_told_apart(site, monkeypatch):
