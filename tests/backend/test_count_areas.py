@@ -14,6 +14,7 @@ from marsdem.analysis.craters.count_files import read_count
 from marsdem.analysis.craters.counting import count_craters
 from marsdem.analysis.craters.ground import Ground
 from marsdem.analysis.craters.marks import Marks
+from marsdem.analysis.craters.plots import depth_diameter_plot
 from marsdem.analysis.geometry import polygon_from
 from marsdem.analysis.geopackage import writing_layer
 from marsdem.cli import main
@@ -177,3 +178,18 @@ def test_a_table_of_centres_is_counted_by_its_own_columns(tmp_path):
     count = load_count(tmp_path / "craters.csv", Selection(area=tmp_path / "area.gpkg", excluded_classes=["marked"]))
     assert count.diameters_km.tolist() == [1.5, 2]
     assert count.fractions == pytest.approx([1, 0.5], abs=1e-3)
+
+
+def test_an_old_annotation_s_secondary_is_left_out_and_a_meaningless_depth_not_plotted(tmp_path):
+    fields = {
+        "landform": ["secondary", "fresh", "fresh", "fresh"],
+        "depth_m": [1.0, 2.0, 3.0, 4.0],
+        "depth_sigma_m": [0.1, 0.2, 0.3, 0.4],
+        "is_bowl": [1, 0, 1, 1],
+        "is_resolved": [1, 1, 0, 1],
+    }
+    write_layer(tmp_path / "old.gpkg", "craters", EQUIRECTANGULAR, [rim(0, 0, 300)] * 4, **fields)
+    count = load_count(tmp_path / "old.gpkg", Selection(area_km2=5))
+    assert count.left_out == {"classed as secondary": 1}
+    plot = depth_diameter_plot(count)
+    assert (plot.depths_m.tolist(), plot.depth_sigmas_m.tolist()) == ([4], [0.4])

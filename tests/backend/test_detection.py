@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+from labels import Isis, write_cube
 from osgeo import gdal, ogr
 from worlds import RADIUS_M, bounds_of, centred, crs, local_crs, warp, write
 
@@ -98,7 +99,7 @@ def test_the_command_finds_measures_and_dates(image, tmp_path, capsys):
     done = json.loads(capsys.readouterr().out)
     assert done["area_km2"] == pytest.approx((SIDE_PX * 0.006) ** 2, rel=1e-3)
     assert done["unreviewed_share"] == 1
-    assert "12 automatic detections were not reviewed" in done["methods"]
+    assert "detections, 12 were not reviewed" in done["methods"]
     assert "in image.tif" in done["methods"]
     assert (tmp_path / "b.pdf").read_bytes().startswith(b"%PDF")
 
@@ -125,6 +126,14 @@ def test_any_map_gives_the_same_craters_with_round_rims(tmp_path, lon, lat, srs,
     on_ground = Ground(layer.wkt).crs.position_m(*vertices.T)
     radii_m = np.linalg.norm(on_ground - on_ground.mean(axis=0), axis=1)
     assert radii_m == pytest.approx(layer.column("diameter_m")[0] / 2, rel=0.01)
+
+
+def test_a_cube_that_gdal_misplaces_has_its_craters_in_the_true_place(tmp_path):
+    """GDAL takes this label's west longitudes for east ones, and its latitudes for planetocentric: 20 km off."""
+    mapping = Isis("Sinusoidal", is_west=True, is_planetographic=True).mapping(44, -42, (SIDE_PX,) * 2, offset_deg=0)
+    found = find_craters(write_cube(tmp_path / "image.cub", ground()[0], mapping), tmp_path / "found.gpkg")
+    assert_each_crater_once(found_in(found.path, 44, -42))
+    assert "true place" in found.notes[0]
 
 
 def test_an_image_with_no_crs_takes_its_pixel_size_and_its_sun(tmp_path):

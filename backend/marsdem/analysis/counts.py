@@ -117,13 +117,17 @@ def marks_of(craters: Features, field: str | None = None, unit: str | None = Non
         chosen = diameter_field(craters.fields, field, unit)
         stated_m = np.array(parse_diameters(craters.column(chosen.name), chosen), float)
         diameters_m = np.where(np.isnan(stated_m), diameters_m, stated_m)
+    is_meaningless = (_numbers(craters, names.IS_BOWL_FIELD) == 0) | (_numbers(craters, names.IS_RESOLVED_FIELD) == 0)
+    classes = _texts(craters, names.CLASS_FIELD, names.THEIR_CLASS_FIELD)
+    is_old_secondary = (classes == "") & (_texts(craters, names.LANDFORM_FIELD) == names.SECONDARY)
     return replace(
         marks,
         diameters_m=diameters_m,
-        depths_m=np.where(_numbers(craters, names.IS_BOWL_FIELD) == 0, np.nan, _numbers(craters, names.DEPTH_FIELD)),
+        depths_m=np.where(is_meaningless, np.nan, _numbers(craters, names.DEPTH_FIELD)),
+        depth_sigmas_m=_numbers(craters, names.DEPTH_SIGMA_FIELD),
         scores=_numbers(craters, names.SCORE_FIELD),
         statuses=_texts(craters, names.STATUS_FIELD),
-        classes=_texts(craters, names.CLASS_FIELD, names.THEIR_CLASS_FIELD),
+        classes=np.where(is_old_secondary, names.SECONDARY, classes),
         detector=search.detector if search else "",
     )
 

@@ -28,6 +28,7 @@ MAX_LEVELS = 7
 LEAST_SPAN_PX = 16
 #: Each level is searched this far past the area, so that a crater near its edge is still seen at two levels.
 MARGIN_PX = 8
+#: A rim is checked for missing data at this many points.
 RIM_SAMPLES = 16
 
 

@@ -35,6 +35,7 @@ class Count:
         lon_deg: Their centres, east.
         lat_deg: Their centres, planetocentric north.
         depths_m: From rim to floor.
+        depth_sigmas_m: One sigma of each.
         is_unreviewed: Which were found by the detector, and accepted by nobody yet.
         area_km2: The size of the ground that was counted.
         perimeter_km: The length of its outline.
@@ -52,6 +53,7 @@ class Count:
     lon_deg: np.ndarray
     lat_deg: np.ndarray
     depths_m: np.ndarray
+    depth_sigmas_m: np.ndarray
     is_unreviewed: np.ndarray
     area_km2: float
     perimeter_km: float = math.nan
@@ -80,6 +82,7 @@ class Count:
             lon_deg=np.full(diameters.shape, lon_deg, float),
             lat_deg=np.full(diameters.shape, lat_deg, float),
             depths_m=np.full(diameters.shape, math.nan),
+            depth_sigmas_m=np.full(diameters.shape, math.nan),
             is_unreviewed=np.zeros(diameters.shape, bool),
             area_km2=area_km2,
         )

@@ -9,10 +9,10 @@ import numpy as np
 
 from marsdem.analysis.craters.areas import CountArea
 from marsdem.analysis.craters.count import Count
-from marsdem.analysis.craters.marks import DEFAULT_MIN_SCORE, FOUND, REJECTED, Marks
+from marsdem.analysis.craters.marks import DEFAULT_MIN_SCORE, FOUND, REJECTED, SECONDARY, Marks
 
 #: Secondary craters come from one impact, in swarms, and say nothing of a surface's age.
-DEFAULT_EXCLUDED_CLASSES = ("secondary",)
+DEFAULT_EXCLUDED_CLASSES = (SECONDARY,)
 
 
 def count_craters(
@@ -51,6 +51,7 @@ def count_craters(
         lon_deg=lon_deg,
         lat_deg=lat_deg,
         depths_m=marks.depths_m[is_counted],
+        depth_sigmas_m=np.broadcast_to(marks.depth_sigmas_m, is_counted.shape)[is_counted],
         is_unreviewed=is_unreviewed[is_counted],
         area_km2=area.area_km2 if isinstance(area, CountArea) else area,
         perimeter_km=area.perimeter_km if isinstance(area, CountArea) else math.nan,

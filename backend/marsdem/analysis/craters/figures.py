@@ -65,6 +65,8 @@ def depth_diameter_figure(count: Count) -> Figure:
     axes = _log_axes(figure, plot.x_limits, plot.y_limits, "Diameter (m)", "Depth (m)")
     for guide in plot.guides:
         _draw_guide(axes, guide, "--")
+    sigmas_m = np.nan_to_num(plot.depth_sigmas_m)
+    axes.errorbar(plot.diameters_m, plot.depths_m, sigmas_m, fmt="none", ecolor=ACCENT, elinewidth=0.4, alpha=0.4)
     for chosen, fill, label in ((plot.is_unreviewed, "none", "Unreviewed"), (~plot.is_unreviewed, ACCENT, "Reviewed")):
         if chosen.any():
             points = plot.diameters_m[chosen], plot.depths_m[chosen]
@@ -107,5 +109,7 @@ def _draw_guide(axes: Axes, curve: Curve, style: str) -> None:
     shares = (axes.transScale + axes.transLimits).transform(np.column_stack([curve.x, curve.y]))
     inside = np.flatnonzero((np.abs(shares - 0.5) < 0.5 - LABEL_INSET).all(axis=1))
     if inside.size:
-        at = inside[0] if curve.y[0] > curve.y[-1] else inside[-1]
-        axes.text(curve.x[at], curve.y[at], curve.label, color="0.35", fontsize=SMALL_PT, va="bottom")
+        is_falling = curve.y[0] > curve.y[-1]
+        at = inside[0] if is_falling else inside[-1]
+        side = "left" if is_falling else "right"
+        axes.text(curve.x[at], curve.y[at], curve.label, color="0.35", fontsize=SMALL_PT, va="bottom", ha=side)

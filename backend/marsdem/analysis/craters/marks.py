@@ -15,8 +15,10 @@ LAYER_NAME = "craters"
 AREAS_LAYER_NAME = "count_areas"
 DIAMETER_FIELD = "diameter_m"
 DEPTH_FIELD = "depth_m"
-#: Where this is 0, the DEM shows no bowl, and the depth means nothing.
+DEPTH_SIGMA_FIELD = "depth_sigma_m"
+#: Where either is 0 the depth means nothing: the DEM shows no bowl, or is too coarse for it.
 IS_BOWL_FIELD = "is_bowl"
+IS_RESOLVED_FIELD = "is_resolved"
 #: The detector's, from 0 to 1. A drawn crater has none.
 SCORE_FIELD = "score"
 #: ``FOUND`` until a person has looked. A drawn crater may have any value but that and ``REJECTED``, or none.
@@ -26,7 +28,10 @@ ACCEPTED = "accepted"
 REJECTED = "rejected"
 #: One of ``CLASSES``, or any other word, or none.
 CLASS_FIELD = "class"
-CLASSES = ("primary", "secondary", "uncertain")
+SECONDARY = "secondary"
+CLASSES = ("primary", SECONDARY, "uncertain")
+#: An annotation's kind of landform. 0.1.0 had no class, and marked secondaries there.
+LANDFORM_FIELD = "landform"
 #: What CraterTools and OpenCraterTool call a crater's class.
 THEIR_CLASS_FIELD = "tag"
 #: Unreviewed craters count from this score up. It gave the best cross-validated F1.
@@ -41,6 +46,7 @@ class Marks:
         ground: What the centres are given on.
         centres: Their x and y (n, 2).
         detector: Says what found those that have a score, and in which image, as a phrase.
+        depth_sigmas_m: One sigma of each depth, or one value for all.
     """
 
     ground: Ground
@@ -51,6 +57,7 @@ class Marks:
     statuses: np.ndarray
     classes: np.ndarray
     detector: str = ""
+    depth_sigmas_m: np.ndarray | float = np.nan
 
     @classmethod
     def of_rims(cls, ground: Ground, rims: Sequence[bytes | None]) -> Marks:

@@ -19,10 +19,11 @@ def _counting(count: Count) -> list[str]:
     sentences = [f"The count holds {total:,} craters in {count.area_text}."]
     if count.found:
         detector = count.detector or "MarsDEM's crater detector"
-        sentences.append(f"Of these, {count.found:,} were found by {detector}.")
+        share = "All" if count.found == total else f"Of these, {count.found:,}"
+        sentences.append(f"{share} were found by {detector}.")
     if unreviewed := int(count.is_unreviewed.sum()):
         threshold = "" if math.isnan(count.min_score) else f", and were kept for a score of {count.min_score:g} or more"
-        sentences.append(f"{unreviewed:,} automatic detections were not reviewed{threshold}.")
+        sentences.append(f"Of the automatic detections, {unreviewed:,} were not reviewed{threshold}.")
     elif count.found:
         sentences.append("Every automatic detection was reviewed.")
     if count.left_out:

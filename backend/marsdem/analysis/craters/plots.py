@@ -60,12 +60,14 @@ class DepthDiameterPlot:
     """Depth in m against diameter in m, for the craters that have a depth above zero.
 
     Attributes:
+        depth_sigmas_m: One sigma of each depth; NaN where that is unknown.
         guides: Lines of equal depth over diameter.
         median_ratio: That of these craters; NaN where there are none.
     """
 
     diameters_m: np.ndarray
     depths_m: np.ndarray
+    depth_sigmas_m: np.ndarray
     is_unreviewed: np.ndarray
     guides: list[Curve]
     median_ratio: float
@@ -107,6 +109,7 @@ def depth_diameter_plot(count: Count) -> DepthDiameterPlot:
     return DepthDiameterPlot(
         diameters_m=diameters_m,
         depths_m=depths_m,
+        depth_sigmas_m=count.depth_sigmas_m[has_depth],
         is_unreviewed=count.is_unreviewed[has_depth],
         guides=[Curve(f"{ratio:g}", along_m, ratio * along_m) for ratio in DEPTH_RATIOS],
         median_ratio=float(np.median(depths_m / diameters_m)) if depths_m.size else math.nan,
