@@ -42,7 +42,7 @@ def check_replaceable(paths: Iterable[Path], overwrite: bool, inputs: Iterable[s
 
 def check_writable(folder: Path) -> None:
     """Raise the system's error if no file can be made in a folder. On Windows, ``tempfile`` would retry for hours."""
-    trial = folder / f".marsdem-{os.urandom(8).hex()}"
+    trial = folder / f".marsdem-{secrets.token_hex(6)}"
     trial.touch()
     trial.unlink()
 
@@ -67,6 +67,10 @@ def publishing(final: Path) -> Iterator[Path]:
     try:
         yield draft
         publish(draft, final)
+    except OSError as error:
+        if str(error.filename) == str(draft):  # Users know only the name that they asked for.
+            error.filename = str(final)
+        raise
     finally:
         draft.unlink(missing_ok=True)
 

@@ -13,7 +13,7 @@ from marsdem.options import Options
 
 from ..text import tr
 from . import environment, in_child, in_qgis, installer, log, packages
-from .failures import is_runtime_absent
+from .failures import check_undamaged, is_runtime_absent
 from .pip_failures import PipFailed
 
 #: What came of trying the packages in a child: "" if it loaded them, else its error. None until that is known.
@@ -27,6 +27,7 @@ def child_refusal(feedback: QgsFeedback) -> str:
         cause = in_child.refused_import(feedback) or ""
         if is_runtime_absent(cause):
             return ""  # There is nothing to try yet.
+        check_undamaged()  # Loading a damaged library inside QGIS would end it.
         _child_refusal = cause
     return _child_refusal
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from marsdem.errors import MarsDEMError
 
 from ..text import tr
-from . import packages
+from . import environment, packages
 
 
 class MissingPackages(MarsDEMError):
@@ -22,6 +22,12 @@ class MissingPackages(MarsDEMError):
 def is_runtime_absent(cause: str) -> bool:
     """Whether an import's error says that one of the runtime's packages is not there at all."""
     return any(cause.endswith(f"No module named '{name}'") for name in packages.RUNTIME_MODULES)
+
+
+def check_undamaged() -> None:
+    """Refuse a runtime whose files have changed since the install."""
+    if name := packages.damaged_file(environment.packages_root()):
+        raise import_failure(tr("{} is missing or damaged").format(name))
 
 
 def import_failure(cause: str) -> MarsDEMError:

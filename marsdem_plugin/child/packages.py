@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import os
 import re
 import shutil
@@ -38,6 +39,21 @@ def installed_folders(root: Path) -> list[Path]:
     """What the backend gets on its path."""
     folders = dict.fromkeys(folder_of(group, root) for group in DOWNLOAD_MB)
     return [folder for folder in folders if folder.is_dir()]
+
+
+def damaged_file(root: Path) -> str | None:
+    """A file of the runtime's packages that is missing or cut short, as a full disk or a virus scanner leaves them."""
+    folder = folder_of("cpu", root)
+    for record in folder.glob("*.dist-info/RECORD"):
+        lines = record.read_text("utf-8", "replace").splitlines()
+        for entry in csv.DictReader(lines, ("name", "hash", "size")):
+            name = entry["name"]
+            size = entry["size"]
+            path = folder / name
+            is_checked = size and name.partition("/")[0] in RUNTIME_MODULES
+            if is_checked and not (path.is_file() and str(path.stat().st_size) == size):
+                return name
+    return None
 
 
 def check_available(group: str) -> None:

@@ -17,9 +17,9 @@ from marsdem.models.store.catalogue import BUNDLED_FILE
 REQUIRED = {
     "numpy": "reinstall MarsDEM",
     "osgeo.gdal": "install GDAL's Python bindings from conda-forge, your system or QGIS",
-    "cv2": "pip install opencv-python-headless, or use the plugin's installer",
-    "onnxruntime": "pip install onnxruntime-gpu (onnxruntime on a Mac), or use the plugin's installer",
-    "filelock": "pip install filelock, or use the plugin's installer",
+    "cv2": "in QGIS, choose Install packages; elsewhere, pip install opencv-python-headless",
+    "onnxruntime": "in QGIS, choose Install packages; elsewhere, pip install onnxruntime-gpu (onnxruntime on a Mac)",
+    "filelock": "in QGIS, choose Install packages; elsewhere, pip install filelock",
 }
 EXTRAS = {
     "export": ("torch", "onnx"),

@@ -140,6 +140,19 @@ def test_a_package_that_crashes_as_it_loads_is_named(user, scene, children_start
     assert "onnxruntime is damaged" in user.messages[-1] and "Install packages" in user.messages[-1]
 
 
+@pytest.mark.parametrize("content", [None, "half"])
+def test_a_damaged_runtime_is_named_and_never_loaded_into_qgis(user, scene, wheels, children_start_with, content):
+    children_start_with(HARDENED)
+    runtime = user.folder / "private/runtime"
+    (runtime / "opencv-1.0.dist-info").mkdir(parents=True)
+    (runtime / "opencv-1.0.dist-info/RECORD").write_text("../../bin/tool,sha256=x,5\ncv2/cv2.so,sha256=x,8\n")
+    if content:
+        (runtime / "cv2").mkdir()
+        (runtime / "cv2/cv2.so").write_text(content)
+    user.open(scene())
+    assert "cv2/cv2.so is missing or damaged" in user.predict() and "cv2" not in sys.modules
+
+
 def test_an_output_folder_that_cannot_be_made_is_named_with_a_way_out(user, scene):
     image = scene()
     QgsSettings().setValue("marsdem/output", str(image / "out"))
