@@ -7,6 +7,7 @@ from pathlib import Path
 
 from qgis.core import QgsVectorLayer
 
+from marsdem.analysis.craters.marks import FOUND, REJECTED, STATUS_FIELD
 from marsdem.analysis.tables.text import write_csv
 
 from ..project.features import plain
@@ -31,6 +32,12 @@ def export_table(layer: QgsVectorLayer, path: Path) -> Report:
     rows = [[plain(feature[name]) for name in names] for feature in layer.getFeatures()]
     write_csv(path, names, rows)
     warnings = [origin_warning(layer), _other_tables_warning(layer)] if kind_of(layer) else []
+    if kind_of(layer) == "crater" and STATUS_FIELD in names:
+        status = names.index(STATUS_FIELD)
+        if unconfirmed := sum(row[status] in (FOUND, REJECTED) for row in rows):
+            warnings.append(
+                tr("Unreviewed or rejected craters are among them ({:,}): see the status column.").format(unconfirmed)
+            )
     if layer.subsetString():
         warnings.append(tr("{} has a filter, and the table holds only what passes it.").format(layer.name()))
     return Report(tr("Wrote {} (rows: {:,}).").format(path.name, len(rows)), list(filter(None, warnings)))

@@ -121,7 +121,7 @@ def _add(workspace: Workspace, source: Source, found: Found) -> None:
     write_features(searches, outline, [{DETECTOR_FIELD: found.search.detector}])
 
     is_shown = found.marks.scores >= workspace.min_score()
-    sentences = [tr("Found {:,} new craters in {:,.1f} km².").format((is_new & is_shown).sum(), found.search.area_km2)]
+    sentences = [tr("New craters in {:,.1f} km²: {:,}.").format(found.search.area_km2, (is_new & is_shown).sum())]
     if doubtful := (is_new & ~is_shown).sum():
         sentences.append(tr("Hidden by a lower score: {:,}.").format(doubtful))
     if known := (~is_new & is_shown).sum():

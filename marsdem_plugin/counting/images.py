@@ -42,9 +42,11 @@ def site_of(image: QgsRasterLayer, canvas: QgsMapCanvas) -> Site:
 
 def show_in_true_place(layer: QgsRasterLayer, canvas: QgsMapCanvas) -> QgsRasterLayer:
     """The second layer of a raster whose label QGIS misreads. If it has to be made, the view follows it."""
-    if placed_image.placed_layer_of(layer) is None:
+    is_new = placed_image.placed_layer_of(layer) is None
+    if is_new:
         folders.output_folder().mkdir(parents=True, exist_ok=True)
         placed_image.add_placed(source_of(layer), folders.output_folder())
-        placed = placed_image.placed_layer_of(layer)
+    placed: QgsRasterLayer = placed_image.placed_layer_of(layer)
+    if is_new:
         canvas.setExtent(canvas.mapSettings().layerExtentToOutputExtent(placed, placed.extent()))
-    return placed_image.placed_layer_of(layer)
+    return placed

@@ -30,7 +30,7 @@ NARROWEST_VIEW_M = 600
 #: A key moves or resizes a rim by this share of its diameter.
 STEP_SHARE = 0.04
 #: A square is shown with this much ground around it, as a factor of its size.
-SQUARE_VIEW = 1.1
+SQUARE_VIEW = 1.15
 Key = Qt.Key
 STEPS = {Key.Key_Left: (-1, 0), Key.Key_Right: (1, 0), Key.Key_Up: (0, 1), Key.Key_Down: (0, -1)}
 GROWTHS = {Key.Key_Plus: 1, Key.Key_Equal: 1, Key.Key_Minus: -1}

@@ -71,12 +71,18 @@ class Workspace(QObject):
         """Hide the predictions, whose relief was made from the image and so is no check on what was found in it."""
         if self._image() is None:
             return
-        layer_tree.node_of(self.site().layer).setItemVisibilityCheckedParentRecursive(True)
-        root = QgsProject.instance().layerTreeRoot()
-        covering = [layer for layer in root.checkedLayers() if roles.role_of(layer) not in ("", roles.PLACED_IMAGE)]
+        shown = self.site().layer
+        layer_tree.node_of(shown).setItemVisibilityCheckedParentRecursive(True)
+        visible = QgsProject.instance().layerTreeRoot().checkedLayers()
+        covering = [
+            layer for layer in visible if layer is not shown and roles.role_of(layer) not in ("", roles.PLACED_IMAGE)
+        ]
         for node in map(layer_tree.node_of, covering):
-            holds_image = node.parent().findLayer(self.site().layer) is not None
-            (node if holds_image else node.parent()).setItemVisibilityChecked(False)
+            group = node.parent()
+            is_own_group = (
+                all(roles.role_of(member.layer()) for member in group.findLayers()) and group.findLayer(shown) is None
+            )
+            (group if is_own_group else node).setItemVisibilityChecked(False)
         if covering:
             text = tr("Predictions are hidden, so that the image shows. Tick them to bring them back.")
             self.runner.say(text, Qgis.MessageLevel.Info)

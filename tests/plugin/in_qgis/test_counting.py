@@ -13,6 +13,7 @@ import pytest
 from osgeo import gdal
 from qgis.core import (
     QgsGeometry,
+    QgsLayoutExporter,
     QgsMapRendererSequentialJob,
     QgsMapSettings,
     QgsPointXY,
@@ -29,6 +30,7 @@ from marsdem.analysis.counts import Selection, load_count
 from marsdem.analysis.craters.age import date
 from marsdem.analysis.craters.count import Count
 from marsdem_plugin.counting.additions import write_features
+from marsdem_plugin.products.figure import make_layout
 from marsdem_plugin.project.layer_files import file_of
 
 RELEASE = Path(__file__).parents[2] / "releases/0.1.0"
@@ -113,7 +115,7 @@ def walk(user, image, name, smallest_km):
     user.choose("count")
     user.messages.clear()
     user.press("Find craters")
-    assert user.messages[-1].startswith("Found ") and not craters_by(user, "")
+    assert user.messages[-1].startswith("New craters in ") and not craters_by(user, "")
     unit = extent.scaled(0.9)
     user.draw_area((unit.xMinimum(), unit.yMinimum(), unit.xMaximum(), unit.yMaximum()))
     user.picture(f"{name}-found")
@@ -167,6 +169,8 @@ def test_counting_walk_on_the_sample(predicted):
     user.plugin.age.plots.setCurrentIndex(0)
     user.press("Export depths", user.plugin.age)
     user.picture("sample-depths", QImage(str(user.save_as("depths.png"))))
+    layout = make_layout(user.layer("Elevation"), user.canvas.mapSettings())
+    user.picture("sample-layout", QgsLayoutExporter(layout).renderPageToImage(0, dpi=80))
     of_command = load_count(file_of(user.layer("Craters")), Selection(area_layer="count_areas"))
     assert date(of_command, age.range_km).age_ga == pytest.approx(age.age_ga, rel=1e-3)
 
@@ -178,6 +182,8 @@ def test_counting_walk_on_a_real_ctx_scene(user, shared):
     sizes_km = [0.006 * size for column, row, size, _ in rows if min(column, row) > 100 and max(column, row) < 1900]
     # The bundled detector has trained on this scene, so this checks the plugin's scale and area, and not the detector.
     assert age.age_ga == pytest.approx(date(Count.of(sizes_km, 10.8**2), age.range_km).age_ga, rel=0.25)
+    user.export(user.layer("Craters"), "craters.csv")
+    assert "see the status column" in user.messages[-1]
     user.press("Export depths", user.plugin.age)
     assert "click Predict DEM" in user.messages[-1]
 
@@ -229,7 +235,7 @@ def test_found_craters_never_replace_or_double_drawn_ones(user, scene):
     user.type_on_map("r")
     total = craters.featureCount()
     user.press("Find craters")
-    assert user.messages[-1].startswith("Found 0 new") and craters.featureCount() == total
+    assert "km²: 0." in user.messages[-1] and craters.featureCount() == total
     assert [crater.id() for crater in craters_by(user, "rejected")] == [largest.id()]
 
     draw_across(user, (*second.geometry().centroid().asPoint(), 0.55 * second["diameter_m"]))

@@ -7,7 +7,14 @@ import processing
 import pytest
 from labels import Isis, write_cube
 from osgeo import gdal
-from qgis.core import QgsCoordinateReferenceSystem, QgsCoordinateTransform, QgsRasterLayer, QgsRectangle, QgsSettings
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsCoordinateTransform,
+    QgsRasterLayer,
+    QgsRectangle,
+    QgsSettings,
+    QgsVectorLayer,
+)
 
 DEGREE_M = 3_396_190 * np.pi / 180
 #: A label's convention, and where the crater in the middle of its image lies.
@@ -93,3 +100,29 @@ def test_esri_s_mosaic_as_xyz_tiles_is_sent_to_arcgis_rest(user, serve):
     user.project.layerTreeRoot().addLayer(layer).setItemVisibilityChecked(False)
     user.iface.setActiveLayer(layer)
     assert "Add ArcGIS REST Server Layer" in user.predict()
+
+
+@pytest.mark.parametrize("name", CUBES)
+def test_craters_found_in_a_misread_cube_lie_in_the_true_place(user, scene, name):
+    _, lon, lat = open_cube(user, scene, name)
+    user.press("Find craters")
+    craters = user.layer("Craters")
+    crater = max(craters.getFeatures(), key=lambda crater: crater["diameter_m"])
+    assert drawn_off_m(user, craters, crater.geometry().centroid().asPoint(), lon, lat) < 40
+    assert user.canvas.extent().contains(crater.geometry().boundingBox())
+
+
+@pytest.mark.parametrize("name", CUBES)
+def test_what_is_drawn_on_a_misread_dem_is_stored_in_the_true_place(user, name):
+    convention, lon, lat = CUBES[name]
+    radii_m = 6 * np.hypot(*(np.mgrid[:300, :300] - 149.5))
+    heights_m = -2000 + np.minimum(100 * ((radii_m / 500) ** 2 - 1), 0).astype(np.float32)
+    user.open(write_cube(user.folder / "a_dem.cub", heights_m, convention.mapping(lon, lat, heights_m.shape)))
+    user.press("Crater")
+    centre = user.canvas.extent().center()
+    craters = user.draw_craters((centre.x(), centre.y(), 500))
+    user.press("Save")
+    stored = QgsVectorLayer(craters.source())
+    (crater,) = stored.getFeatures()
+    assert drawn_off_m(user, stored, crater.geometry().centroid().asPoint(), lon, lat) < 12
+    assert crater["depth_m"] == pytest.approx(100, rel=0.1)
