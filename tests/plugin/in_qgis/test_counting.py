@@ -18,6 +18,7 @@ from qgis.core import (
     QgsMapSettings,
     QgsPointXY,
     QgsProcessingException,
+    QgsRasterLayer,
     QgsRectangle,
     QgsVectorLayer,
 )
@@ -30,11 +31,13 @@ from marsdem.analysis.counts import Selection, load_count
 from marsdem.analysis.craters.age import date
 from marsdem.analysis.craters.count import Count
 from marsdem_plugin.counting.additions import write_features
+from marsdem_plugin.predict.sources import bounds_of
 from marsdem_plugin.products.figure import make_layout
 from marsdem_plugin.project.layer_files import file_of
 
 RELEASE = Path(__file__).parents[2] / "releases/0.1.0"
 MARS_M = 3_396_190
+EARTH_M = 6_378_137
 #: The large crater of the ``scene`` fixture, and a square of 1.2 km around it.
 CRATER = (1_200_900, 119_100, 336)
 SQUARE = (1_200_300, 118_500, 1_201_500, 119_700)
@@ -411,3 +414,31 @@ def test_a_review_of_50_000_craters_is_instant(user, scene):
     timed("measure", user.plugin.dock.map_tab.annotator.follow_elevation)
     (user.folder / "seconds.txt").write_text(str(seconds))
     assert max(seconds["key"], seconds["adjust"], seconds["slider"]) < 0.1, seconds
+
+
+def test_craters_of_a_tile_service_in_an_earth_crs_have_their_size_on_mars(user, scene, serve, go_online):
+    go_online()
+    side = 6 * EARTH_M / MARS_M
+    path = scene("tiles.tif", "EPSG:3857", (2_000_000, 200_000), (side, side))
+
+    def tile(request):
+        zoom, column, row = map(int, request[1:-4].split("/"))
+        span = 2 * math.pi * EARTH_M / 2**zoom
+        left = column * span - math.pi * EARTH_M
+        top = math.pi * EARTH_M - row * span
+        name = user.folder / f"{zoom}-{column}-{row}.png"
+        gdal.Warp(str(name), str(path), outputBounds=[left, top - span, left + span, top], width=256, height=256)
+        return name.read_bytes()
+
+    layer = QgsRasterLayer(f"type=xyz&zmax=14&url={serve(tile)}/%7Bz%7D/%7Bx%7D/%7By%7D.png", "CTX tiles", "wms")
+    user.project.addMapLayer(layer)
+    user.wait()
+    box = QgsRasterLayer(str(path)).extent().buffered(-20 * side)
+    user.canvas.setExtent(box.scaled(1.1))
+    user.press("Find craters")
+    count = user.count("service.scc", bounds_of(box))
+    assert count.area_km2 == pytest.approx(1.56**2, rel=0.02)
+    assert count.diameters_km.max() == pytest.approx(0.672, rel=0.05)
+    assert count.lon_deg[count.diameters_km.argmax()] == pytest.approx(
+        math.degrees(box.center().x() / EARTH_M), abs=1e-3
+    )
