@@ -171,7 +171,7 @@ def tables() -> dict[str, Table]:
             ),
             measured_as="polygon",
             height_field="elevation_mean_m",
-            symbol={"color": "0,0,0,0", "outline_color": "#ffffff", "outline_width": "0.7"},
+            symbol={"color": "0,0,0,0", "outline_color": "#6fdc3c", "outline_width": "0.7"},
             placement=Qgis.LabelPlacement.Line,  # In the middle it would hide whichever crater is under review.
             caption=AREA_CAPTION,
             is_for_counting=True,
@@ -181,7 +181,7 @@ def tables() -> dict[str, Table]:
             title=tr("Review grid"),
             geometry=ogr.wkbMultiPolygon,
             own_fields=(Field(DONE_FIELD, is_number=True, alias=tr("Done")),),
-            symbol={"color": "0,0,0,0", "outline_color": "#ffffff", "outline_width": "0.2"},
+            symbol={"color": "0,0,0,0", "outline_color": "#6fdc3c", "outline_width": "0.2"},
             is_for_counting=True,
         ),
         "search": Table(
