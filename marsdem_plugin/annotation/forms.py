@@ -116,10 +116,13 @@ def _add_fields(layer: QgsVectorLayer, fields: list[Field]) -> None:
 
 
 def _replace_caption(layer: QgsVectorLayer, earlier: str, caption: str) -> None:
-    layer.setDisplayExpression(layer.displayExpression().replace(earlier, caption))
+    def replaced(expression: str) -> str:
+        return expression if caption in expression else expression.replace(earlier, caption)  # It may hold the earlier.
+
+    layer.setDisplayExpression(replaced(layer.displayExpression()))
     if isinstance(layer.labeling(), QgsVectorLayerSimpleLabeling):
         settings = layer.labeling().settings()
-        settings.fieldName = settings.fieldName.replace(earlier, caption)
+        settings.fieldName = replaced(settings.fieldName)
         layer.setLabeling(QgsVectorLayerSimpleLabeling(settings))
 
 

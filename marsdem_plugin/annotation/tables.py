@@ -16,6 +16,7 @@ from marsdem.analysis.craters.chronology import CHRONOLOGIES
 from marsdem.analysis.measurements import FIELDS
 
 from ..text import tr
+from . import captions
 
 LABEL_FIELD = "label"
 LANDFORM_FIELD = "landform"
@@ -34,14 +35,6 @@ RANGE_FIELDS = ("range_min_km", "range_max_km")
 DETECTOR_FIELD = "detector"
 #: Of a square of the grid: 1 once somebody has looked at all of it.
 DONE_FIELD = "is_done"
-
-AREA_CAPTION = "round(area_km2, 2) || ' km²'"
-CRATER_SIZE = "'D ' || round(diameter_m) || ' m'"
-CRATER_DEPTH = "coalesce(', d ' || round(depth_m) || ' m', '')"
-CRATER_CAPTION = (
-    f"concat({CRATER_SIZE}, if(attribute('is_bowl') = 0, ', no bowl', {CRATER_DEPTH}), "
-    f"if(attribute('{RULES_FIELD}') IS NULL AND depth_m IS NOT NULL, ' (old rule)', ''))"
-)
 
 
 @dataclass(frozen=True)
@@ -110,7 +103,8 @@ def tables() -> dict[str, Table]:
             landforms=("peak", "pit", "boulder", "outcrop", "vent", "site of interest", "other"),
             symbol={"color": "#ffffff", "outline_color": "#000000", "size": "2.4"},
             placement=Qgis.LabelPlacement.AroundPoint,
-            caption="round(elevation_m) || ' m'",
+            caption=captions.POINT,
+            earlier_captions=(captions.POINT_OF_0_1_0,),
         ),
         "line": Table(
             name="lines",
@@ -121,7 +115,8 @@ def tables() -> dict[str, Table]:
             landforms=("scarp", "channel", "ridge", "fault", "dune crest", "contact", "profile", "other"),
             symbol={"color": "#ff5fd2", "width": "0.6"},
             placement=Qgis.LabelPlacement.Line,
-            caption="round(length_m) || ' m long'",
+            caption=captions.LINE,
+            earlier_captions=(captions.LINE_OF_0_1_0,),
         ),
         "crater": Table(
             name="craters",
@@ -137,8 +132,8 @@ def tables() -> dict[str, Table]:
             ),
             symbol={"color": "0,0,0,0", "outline_color": "#ffe600", "outline_width": "0.5"},
             placement=Qgis.LabelPlacement.OutsidePolygons,
-            caption=CRATER_CAPTION,
-            earlier_captions=(f"{CRATER_SIZE} || {CRATER_DEPTH}",),
+            caption=captions.CRATER,
+            earlier_captions=(captions.CRATER_OF_0_1_0,),
         ),
         "polygon": Table(
             name="units",
@@ -158,7 +153,8 @@ def tables() -> dict[str, Table]:
             ),
             symbol={"color": "0,229,255,40", "outline_color": "#00e5ff", "outline_width": "0.5"},
             placement=Qgis.LabelPlacement.AroundPoint,
-            caption=AREA_CAPTION,
+            caption=captions.UNIT,
+            earlier_captions=(captions.AREA,),
         ),
         "count_area": Table(
             name=marks.AREAS_LAYER_NAME,
@@ -173,7 +169,7 @@ def tables() -> dict[str, Table]:
             height_field="elevation_mean_m",
             symbol={"color": "0,0,0,0", "outline_color": "#6fdc3c", "outline_width": "0.7"},
             placement=Qgis.LabelPlacement.Line,  # In the middle it would hide whichever crater is under review.
-            caption=AREA_CAPTION,
+            caption=captions.AREA,
             is_for_counting=True,
         ),
         "grid": Table(

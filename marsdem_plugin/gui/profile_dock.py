@@ -20,6 +20,7 @@ from qgis.PyQt.QtCore import QEvent
 from qgis.PyQt.QtWidgets import QHBoxLayout, QPushButton, QVBoxLayout, QWidget
 
 from marsdem.analysis.morphometry.profile import Profile, trace
+from marsdem.analysis.rounding import plus_minus
 from marsdem.analysis.terrain import Terrain
 from marsdem.errors import MarsDEMError, ReferenceUnreachableError
 from marsdem.options import GLOBAL_REFERENCES
@@ -207,7 +208,10 @@ def _describe_sample(profile: Profile, index: int) -> str:
     height_m = profile.elevation_m[index]
     confidence = profile.confidence[index]
     phrases = [tr("At {:,.0f} m").format(profile.distance_m[index])]
-    phrases.append(tr("height {:,.1f} m").format(height_m) if np.isfinite(height_m) else tr("no data"))
+    if np.isfinite(height_m):
+        phrases.append(tr("height {}").format(plus_minus(height_m, profile.sigma_m[index])))
+    else:
+        phrases.append(tr("no data"))
     if np.isfinite(confidence):
         phrases.append(tr("confidence {:.2f}").format(confidence))
     return ", ".join(phrases)

@@ -15,6 +15,7 @@ from ..text import tr
 
 ELEVATION_COLOUR = QColor("#d9541e")
 REFERENCE_COLOUR = QColor("#3d8fd1")
+BAND_COLOUR = QColor(217, 84, 30, 60)
 DOUBT_COLOUR = QColor(140, 140, 140, 80)
 GRID_ALPHA = 35
 #: Left, top, right and bottom, in lines of text.
@@ -59,8 +60,10 @@ class Chart:
             dashes = QPen(REFERENCE_COLOUR, 1.5, Qt.PenStyle.DashLine)
             self._curves.insert(0, Curve(tr("Reference DEM"), reference_m, dashes))
         self._doubtful = _stretches(profile.confidence < LOW_CONFIDENCE)
+        self._band_m = profile.elevation_m + np.outer([-1, 1], profile.sigma_m)
+        self._banded = _stretches(np.isfinite(self._band_m[0]))
 
-        heights_m = np.concatenate([curve.heights_m for curve in self._curves])
+        heights_m = np.concatenate([*self._band_m, *(curve.heights_m for curve in self._curves)])
         headroom_m = max(HEADROOM_SHARE * (np.nanmax(heights_m) - np.nanmin(heights_m)), LEAST_HEADROOM_M)
         self._low_m = np.nanmin(heights_m) - headroom_m
         self._high_m = np.nanmax(heights_m) + headroom_m
@@ -76,9 +79,10 @@ class Chart:
             self._fill_column(self._x[start], max(self._x[end - 1] - self._x[start], 1), DOUBT_COLOUR)
         self._paint_distance_axis()
         self._paint_height_axis(tr("Relative height (m)") if is_relative else tr("Elevation (m)"))
+        self._paint_band()
         for curve in self._curves:
             self._paint_curve(curve)
-        self._paint_key()
+        self._paint_key(tr("± 1 sigma of local relief") if is_relative else tr("± 1 sigma"))
         self._painter.setPen(self._ink)
         self._painter.drawRect(self.area)
 
@@ -98,7 +102,7 @@ class Chart:
 
     def _paint_height_axis(self, title: str) -> None:
         for tick_m in _ticks(self._low_m, self._high_m, self.area.height() / HEIGHT_TICKS_APART_PX):
-            y = self.area.bottom() - (tick_m - self._low_m) * self._px_per_m_up
+            y = float(self._y(tick_m))
             self._painter.fillRect(QRectF(self.area.left(), y, self.area.width(), 1), self._grid_colour())
             words = f"{tick_m:g}"
             self._write(words, self.area.left() - self._width_px(f"{words}  ") / 2, y - self._line_px / 2)
@@ -107,27 +111,45 @@ class Chart:
         self._write(title, -self.area.center().y(), 0.3 * self._line_px)
         self._painter.restore()
 
+    def _y(self, heights_m: np.ndarray) -> np.ndarray:
+        return self.area.bottom() - (heights_m - self._low_m) * self._px_per_m_up
+
+    def _paint_band(self) -> None:
+        self._painter.save()
+        self._painter.setPen(Qt.PenStyle.NoPen)
+        self._painter.setBrush(BAND_COLOUR)
+        for start, end in self._banded:
+            x = self._x[start:end]
+            lower, upper = self._y(self._band_m[:, start:end])
+            outline = [*zip(x, lower), *zip(x[::-1], upper[::-1])]
+            self._painter.drawPolygon(QPolygonF([QPointF(*point) for point in outline]))
+        self._painter.restore()
+
     def _paint_curve(self, curve: Curve) -> None:
         self._painter.setPen(curve.pen)
-        y = self.area.bottom() - (curve.heights_m - self._low_m) * self._px_per_m_up
+        y = self._y(curve.heights_m)
         for start, end in _stretches(np.isfinite(y)):
             points = [QPointF(*point) for point in zip(self._x[start:end], y[start:end])]
             self._painter.drawPolyline(QPolygonF(points))
 
-    def _paint_key(self) -> None:
+    def _paint_key(self, band_name: str) -> None:
         swatch = QRectF(self.area.left(), 0.5 * self._line_px, SWATCH_PX, 0.8 * self._line_px)
         middle = swatch.center().y()
         for curve in self._curves:
             self._painter.setPen(curve.pen)
             self._painter.drawLine(QPointF(swatch.left(), middle), QPointF(swatch.right(), middle))
             self._name_swatch(swatch, curve.name)
-            swatch.moveLeft(swatch.right() + self._width_px(curve.name) + 4 * KEY_GAP_PX)
+        if self._banded.size:
+            self._painter.fillRect(swatch, BAND_COLOUR)
+            self._name_swatch(swatch, band_name)
         if self._doubtful.size:
             self._painter.fillRect(swatch, DOUBT_COLOUR)
             self._name_swatch(swatch, tr("Confidence under {:g}").format(LOW_CONFIDENCE))
 
     def _name_swatch(self, swatch: QRectF, name: str) -> None:
+        """Write beside it, and move it on to the next place in the key."""
         self._write(name, swatch.right() + KEY_GAP_PX + self._width_px(name) / 2, 0.4 * self._line_px)
+        swatch.moveLeft(swatch.right() + self._width_px(name) + 4 * KEY_GAP_PX)
 
     def _fill_column(self, left: float, width: float, colour: QColor) -> None:
         self._painter.fillRect(QRectF(left, self.area.top(), width, self.area.height()), colour)

@@ -111,8 +111,10 @@ class ProfilePlot(QWidget):
         if self.reference_m is not None:
             columns["reference_m"] = self.reference_m
         points = profile.points.round(COORDINATE_DECIMALS).tolist()
-        rows = ([*row, *point] for row, point in zip(as_rows(columns), points))
-        write_csv(path, [*columns, "x", "y"], rows)
+        # The sigma comes last, so that the columns of release 0.1.0 keep their places.
+        sigmas = as_rows({"sigma_m": profile.sigma_m})
+        rows = ([*row, *point, *sigma] for row, point, sigma in zip(as_rows(columns), points, sigmas))
+        write_csv(path, [*columns, "x", "y", "sigma_m"], rows)
 
     def _paint_figure(self, profile: Profile, painter: QPainter) -> None:
         Chart(painter, FIGURE_PX, QColor("black"), profile, self.reference_m).paint(self._is_relative)

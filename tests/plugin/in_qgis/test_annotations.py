@@ -8,6 +8,7 @@ from osgeo import gdal
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsExpression, QgsField, QgsRectangle, QgsVectorLayer
 from qgis.PyQt.QtCore import QVariant
 
+from marsdem.analysis.rounding import plus_minus
 from marsdem_plugin.annotation import layers, tables
 from marsdem_plugin.project.copies import copy_geopackage
 from marsdem_plugin.project.layer_files import file_of
@@ -181,10 +182,25 @@ def test_a_label_says_when_a_circle_is_no_bowl(drawn):
     user = drawn
     craters = user.layer("Craters")
     bowl, _ = by_size(craters)
-    assert caption(craters, bowl) == f"D {bowl['diameter_m']:.0f} m, d {bowl['depth_m']:.0f} m"
+    assert (
+        caption(craters, bowl)
+        == f"D {bowl['diameter_m']:.0f} m, d {plus_minus(bowl['depth_m'], bowl['depth_sigma_m'])}"
+    )
     path = user.folder / "inverted.tif"
     with gdal.Translate(str(path), user.layer("Relative elevation").source()) as dem:
         dem.WriteArray(-dem.ReadAsArray())
     user.plugin.dock.map_tab.layers.setLayer(user.open(path))
     user.press("Refresh")
     assert caption(craters, by_size(craters)[0]) == f"D {bowl['diameter_m']:.0f} m, no bowl"
+
+
+def test_a_label_is_rounded_to_what_its_sigma_supports(drawn):
+    craters = drawn.draw_craters((1_201_500, 118_500, 12))
+    bowl, _, speck = by_size(craters)
+    assert caption(craters, speck).endswith(" m, too small to resolve")
+    bowl["diameter_m"] = 672.4
+    cases = {(34.2, 6.1): "34 ± 6", (8.04, 2.4): "8.0 ± 2.4", (1234.5, 47): "1230 ± 50", (-0.02, 0.4): "0.0 ± 0.4"}
+    for (depth_m, sigma_m), text in {**cases, (34.6, None): "35"}.items():
+        bowl["depth_m"] = depth_m
+        bowl["depth_sigma_m"] = sigma_m
+        assert caption(craters, bowl) == f"D 672 m, d {text} m"

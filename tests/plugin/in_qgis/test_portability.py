@@ -151,6 +151,7 @@ def test_a_project_of_0_1_0_opens_whole_and_holds_one_count(user):
     context = craters.createExpressionContext()
     context.setFeature(next(craters.getFeatures()))
     assert QgsExpression(craters.labeling().settings().fieldName).evaluate(context).endswith("(old rule)")
+    assert "depth_sigma_m" in craters.labeling().settings().fieldName
     craters.rollBack()
     user.reopen(moved / "project.qgz")  # The file has its new fields, and the project does not know of them.
 

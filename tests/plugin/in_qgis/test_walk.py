@@ -13,6 +13,8 @@ from qgis.PyQt.QtGui import QImage
 from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QPlainTextEdit
 
+from marsdem.analysis.rounding import plus_minus
+
 #: Columns, rows and radii of three craters in the sample.
 SAMPLE_CRATERS = [(305, 332, 95), (722, 261, 56), (611, 739, 72)]
 
@@ -82,7 +84,7 @@ def walk(user, image, craters, show):
     assert profile.elevation_m[middle] == pytest.approx(under, abs=3)
     user.canvas.xyCoordinates.emit(QgsPointXY(*profile.points[middle]))
     assert panel.sketch.points.getPoint(0).x() == profile.points[middle, 0]
-    assert f"{profile.elevation_m[middle]:,.1f} m" in panel.readout.text()
+    assert plus_minus(profile.elevation_m[middle], profile.sigma_m[middle]) in panel.readout.text()
     show("annotated")
     QTest.keyClick(panel.plot, Qt.Key.Key_Right)
     assert panel.sketch.points.getPoint(0).x() > profile.points[middle, 0]
@@ -92,7 +94,10 @@ def walk(user, image, craters, show):
     assert float(rows_of(user.folder / "profile.csv")[-1]["distance_m"]) == pytest.approx(
         profile.distance_m[-1], abs=0.01
     )
-    assert "vertical exaggeration" in "".join(ElementTree.parse(user.folder / "profile.svg").getroot().itertext())
+    sigma_m = user.layer("Uncertainty").dataProvider().sample(QgsPointXY(*profile.points[middle]), 1)[0]
+    assert float(rows_of(user.folder / "profile.csv")[middle]["sigma_m"]) == pytest.approx(sigma_m, rel=0.1)
+    words = "".join(ElementTree.parse(user.folder / "profile.svg").getroot().itertext())
+    assert "vertical exaggeration" in words and "± 1 sigma" in words
     assert QImage(str(user.folder / "profile.png")).width() == 2700
     panel.close()
 

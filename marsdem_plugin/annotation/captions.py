@@ -1,0 +1,43 @@
+"""What the map writes beside a feature, as QGIS expressions, which need no plugin.
+
+``attribute()`` names the fields that a table of an earlier release may lack.
+"""
+
+from __future__ import annotations
+
+from marsdem.analysis.rounding import LEAST_LONE_DIGIT
+
+IS_UNRESOLVED = "attribute('is_resolved') = 0"
+
+
+def _plus_minus(field: str, sigma_field: str) -> str:
+    """A length as the backend's ``plus_minus`` writes it, or with no sigma in whole metres."""
+    sigma = f"attribute('{sigma_field}')"
+    places = f"to_int(-floor(log10({sigma} / {LEAST_LONE_DIGIT})))"
+    value_text, sigma_text = (
+        f"format_number(round({number}, @places) + 0, max(@places, 0), 'en', true)" for number in (field, sigma)
+    )
+    with_sigma = f"with_variable('places', {places}, {value_text} || ' ± ' || {sigma_text})"
+    return f"if({sigma} > 0, {with_sigma}, round({field})) || ' m'"
+
+
+def _marked_if_unresolved(caption: str) -> str:
+    return f"concat({caption}, if({IS_UNRESOLVED}, ', too small to resolve', ''))"
+
+
+CRATER_SIZE = "'D ' || round(diameter_m) || ' m'"
+POINT_OF_0_1_0 = "round(elevation_m) || ' m'"
+LINE_OF_0_1_0 = "round(length_m) || ' m long'"
+CRATER_OF_0_1_0 = f"{CRATER_SIZE} || coalesce(', d ' || round(depth_m) || ' m', '')"
+AREA = "round(area_km2, 2) || ' km²'"
+
+POINT = _plus_minus("elevation_m", "elevation_sigma_m")
+LINE = _marked_if_unresolved(LINE_OF_0_1_0)
+UNIT = _marked_if_unresolved(AREA)
+CRATER = (
+    f"concat({CRATER_SIZE}, "
+    f"CASE WHEN {IS_UNRESOLVED} THEN ', too small to resolve' "
+    "WHEN attribute('is_bowl') = 0 THEN ', no bowl' "
+    f"ELSE ', d ' || {_plus_minus('depth_m', 'depth_sigma_m')} END, "
+    "if(attribute('measured_rules') IS NULL AND depth_m IS NOT NULL, ' (old rule)', ''))"
+)
