@@ -19,7 +19,6 @@ from ..text import tr
 from . import captions
 
 LABEL_FIELD = "label"
-LANDFORM_FIELD = "landform"
 NOTES_FIELD = "notes"
 #: The DEM, its run's hash if MarsDEM made it, and the backend's ``RULES_VERSION``. The last two are empty in what
 #: release 0.1.0 measured.
@@ -31,6 +30,8 @@ SHARE_FIELD = "valid_share"
 #: How a count area is dated. Empty means the default chronology, and all the diameters that the count is complete for.
 CHRONOLOGY_FIELD = "chronology"
 RANGE_FIELDS = ("range_min_km", "range_max_km")
+#: Of a count area: the least score of the unreviewed craters that it counts, for programs that read no styles.
+MIN_SCORE_FIELD = "min_score"
 #: Of a search: what found its craters, as a phrase.
 DETECTOR_FIELD = "detector"
 #: Of a square of the grid: 1 once somebody has looked at all of it.
@@ -83,7 +84,7 @@ class Table:
     def fields(self) -> list[Field]:
         fields = [Field(LABEL_FIELD, alias=tr("Label"))]
         if self.landforms:
-            fields.append(Field(LANDFORM_FIELD, alias=tr("Landform"), choices=self.landforms))
+            fields.append(Field(marks.LANDFORM_FIELD, alias=tr("Landform"), choices=self.landforms))
         fields += [Field(NOTES_FIELD, alias=tr("Notes")), *self.own_fields]
         if self.measured_as:
             fields += [Field(name, is_number=True, is_measured=True) for name in FIELDS[self.measured_as]]
@@ -164,6 +165,7 @@ def tables() -> dict[str, Table]:
                 Field(CHRONOLOGY_FIELD, alias=tr("Chronology"), choices=tuple(CHRONOLOGIES)),
                 Field(RANGE_FIELDS[0], is_number=True, alias=tr("Dated from (km)")),
                 Field(RANGE_FIELDS[1], is_number=True, alias=tr("Dated to (km)")),
+                Field(MIN_SCORE_FIELD, is_number=True, alias=tr("Counted from score")),
             ),
             measured_as="polygon",
             height_field="elevation_mean_m",

@@ -16,7 +16,7 @@ from marsdem.errors import MarsDEMError
 from ..annotation.editing import add_feature, set_values, start_drawing, undo_step
 from ..annotation.origins import value_of, values_of
 from ..annotation.sites import ground_of
-from ..annotation.tables import CHRONOLOGY_FIELD, LABEL_FIELD, RANGE_FIELDS
+from ..annotation.tables import CHRONOLOGY_FIELD, LABEL_FIELD, MIN_SCORE_FIELD, RANGE_FIELDS
 from ..project.features import wkb_of
 from ..project.roles import kind_of
 from ..text import tr
@@ -148,7 +148,7 @@ class Areas:
         numbered = (f"{label or tr('Area')} {number}" for number in itertools.count(2 if label else 1))
         name = next(name for name in itertools.chain([label], numbered) if name and name not in taken)
         with undo_step(layer, tr("Add count area")):
-            add_feature(layer, outline, {LABEL_FIELD: name})
+            add_feature(layer, outline, {LABEL_FIELD: name, MIN_SCORE_FIELD: self._workspace.min_score()})
         self.choose(name)
 
     def _selection(self) -> QgsVectorLayer | None:

@@ -11,19 +11,19 @@ from qgis.core import QgsFeature, QgsFeatureRequest, QgsRectangle, QgsVectorLaye
 from qgis.PyQt.QtCore import QObject
 
 from marsdem.analysis.craters import marks as names
-from marsdem.analysis.craters.marks import FOUND, REJECTED, Marks
+from marsdem.analysis.craters.marks import FOUND, LANDFORM_FIELD, REJECTED, SECONDARY, Marks
 
 from ..annotation.sites import ground_of
-from ..annotation.tables import LANDFORM_FIELD
 from ..project.features import wkb_of
 
 #: A stored diameter that is further than this from its rim's is stale: the rim was reshaped without the plugin.
 STALE_SHARE = 0.01
-SECONDARY = "secondary"
 READ_FIELDS = (
     names.DIAMETER_FIELD,
     names.DEPTH_FIELD,
+    names.DEPTH_SIGMA_FIELD,
     names.IS_BOWL_FIELD,
+    names.IS_RESOLVED_FIELD,
     names.SCORE_FIELD,
     names.STATUS_FIELD,
     names.CLASS_FIELD,
@@ -86,6 +86,7 @@ class Catalogue(QObject):
         rims = Marks.of_rims(ground_of(self.layer), [wkb_of(feature.geometry()) for feature in features])
         stored_m = numbers(names.DIAMETER_FIELD)
         is_current = np.abs(stored_m - rims.diameters_m) <= STALE_SHARE * rims.diameters_m
+        has_depth = is_current & (numbers(names.IS_BOWL_FIELD) != 0) & (numbers(names.IS_RESOLVED_FIELD) != 0)
         statuses = words(names.STATUS_FIELD)
         classes = words(names.CLASS_FIELD)
         # Release 0.1.0 had no class, and offered this as a landform.
@@ -93,7 +94,8 @@ class Catalogue(QObject):
         marks = replace(
             rims,
             diameters_m=np.where(is_current, stored_m, rims.diameters_m),
-            depths_m=np.where(is_current & (numbers(names.IS_BOWL_FIELD) != 0), numbers(names.DEPTH_FIELD), np.nan),
+            depths_m=np.where(has_depth, numbers(names.DEPTH_FIELD), np.nan),
+            depth_sigmas_m=numbers(names.DEPTH_SIGMA_FIELD),
             scores=np.where(statuses == "", np.nan, numbers(names.SCORE_FIELD)),
             statuses=statuses,
             classes=np.where(is_secondary, SECONDARY, classes),

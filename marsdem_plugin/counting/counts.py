@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from qgis.core import QgsFeatureRequest, QgsGeometry, QgsPointXY
+from qgis.core import QgsFeatureRequest, QgsGeometry, QgsPointXY, QgsRasterLayer
 
 from marsdem.analysis.counts import UNSEARCHED_TOLERANCE
 from marsdem.analysis.craters.areas import CountArea
@@ -23,20 +23,22 @@ from ..text import tr
 from .additions import add_new_craters
 from .areas import Area, Areas
 from .catalogue import chosen, is_drawn_over
+from .coverage import Coverage
 from .shapes import circle, moved_to, polygons_of
 from .workspace import Workspace
 
 
-def count_in(workspace: Workspace, area: Area) -> Count:
+def count_in(workspace: Workspace, area: Area, coverage: Coverage) -> Count:
     """Count the craters of every crater layer that lie in an area, as the map now shows them."""
     marks = workspace.marks()
     if marks is None:
         raise MarsDEMError(tr("There are no craters yet: click Find craters, or Draw craters."))
     measured = area.measured()
+    _check_is_seen(coverage, measured, area, workspace.site().layer)
     count = count_craters(chosen(marks, ~is_drawn_over(marks)), measured, workspace.min_score())
     searched, detectors = _searches(workspace, area)
     if count.found and searched:
-        _check_is_covered(measured, area, [*searched, *_done_squares(workspace, area)])
+        _check_is_searched(measured, area, [*searched, *_done_squares(workspace, area)])
     return replace(count, detector=tr(" and by ").join(detectors))
 
 
@@ -83,7 +85,17 @@ def _done_squares(workspace: Workspace, area: Area) -> list[QgsGeometry]:
     ]
 
 
-def _check_is_covered(measured: CountArea, area: Area, covered: list[QgsGeometry]) -> None:
+def _check_is_seen(coverage: Coverage, measured: CountArea, area: Area, image: QgsRasterLayer) -> None:
+    share = coverage.unseen_share(area, measured, image)
+    if share > UNSEARCHED_TOLERANCE:
+        message = tr(
+            "{:.0f} % of {} has no data in {}, which would make it too young: exclude that ground, or show the images "
+            "that cover it."
+        )
+        raise MarsDEMError(message.format(100 * share, area.name, image.name()))
+
+
+def _check_is_searched(measured: CountArea, area: Area, covered: list[QgsGeometry]) -> None:
     share = measured.share_outside(ground_of(area.layer), [wkb_of(QgsGeometry.unaryUnion(covered))])
     if share > UNSEARCHED_TOLERANCE:
         message = tr(

@@ -14,10 +14,18 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
-from marsdem.analysis.craters.marks import CLASS_FIELD, DEFAULT_MIN_SCORE, FOUND, REJECTED, SCORE_FIELD, STATUS_FIELD
+from marsdem.analysis.craters.marks import (
+    CLASS_FIELD,
+    DEFAULT_MIN_SCORE,
+    FOUND,
+    LANDFORM_FIELD,
+    REJECTED,
+    SCORE_FIELD,
+    STATUS_FIELD,
+)
 
 from ..annotation import forms, layers
-from ..annotation.tables import DONE_FIELD, LANDFORM_FIELD
+from ..annotation.tables import DONE_FIELD
 from ..text import tr
 
 #: A variable of the crater layer: unreviewed craters with a lower score are neither shown nor counted.

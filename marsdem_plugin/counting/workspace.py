@@ -12,8 +12,10 @@ from marsdem.errors import MarsDEMError
 
 from ..annotation import layers
 from ..annotation.annotator import Annotator
+from ..annotation.editing import set_values, undo_step
 from ..annotation.measuring import elevation_of
 from ..annotation.sites import Site
+from ..annotation.tables import MIN_SCORE_FIELD
 from ..predict import preferences
 from ..project import layer_tree, roles
 from ..text import tr, without_flags
@@ -145,6 +147,10 @@ class Workspace(QObject):
         """In the file too, for those who open it without this project."""
         for layer in self._reviewed_layers():
             styles.keep(layer)
+        for layer in self.layers("count_area"):
+            with undo_step(layer, tr("Change the least score")):
+                for feature_id in layer.allFeatureIds():
+                    set_values(layer, feature_id, {MIN_SCORE_FIELD: self.min_score()})
 
     def _reviewed_layers(self) -> list[QgsVectorLayer]:
         return [layer for layer in self.layers("crater") if styles.has_review_style(layer)]

@@ -33,6 +33,7 @@ from marsdem.errors import MarsDEMError
 
 from ..counting.areas import Areas, Dating
 from ..counting.counts import count_in
+from ..counting.coverage import Coverage
 from ..counting.workspace import Workspace
 from ..text import file_stem, tr
 from ..widgets.count_plots import CountPlot, DepthPlot, SizeFrequencyPlot
@@ -62,6 +63,7 @@ class AgeDock(QgsDockWidget):
         self._areas = areas
         self.count: Count | None = None
         self.age: Age | None = None
+        self._coverage = Coverage()
         self._is_of_file = False
         self._dating = Dating()
         self._recounting = QTimer(self, singleShot=True, interval=RECOUNT_AFTER_MS)
@@ -149,7 +151,7 @@ class AgeDock(QgsDockWidget):
             area = self._areas.required()
             if not self.plot.is_dragging:
                 self._dating = area.dating()
-            self._show_count(count_in(self._workspace, area))
+            self._show_count(count_in(self._workspace, area, self._coverage))
         except (MarsDEMError, OSError) as error:
             self._show_count(None)
             self.summary.setPlainText(str(error))

@@ -155,7 +155,9 @@ class DepthPlot(CountPlot):
     def lack(self) -> str:
         if self.count is not None and (self.count.depths_m > 0).any():
             return ""
-        return tr("No crater of the count has a depth: click Predict DEM, and they are measured.")
+        return tr(
+            "No crater of the count has a depth: click Predict DEM. Those that are large enough are then measured."
+        )
 
     def paint_chart(self, painter: QPainter, size: QSize, paper: QColor, ink: QColor, is_on_screen: bool) -> None:
         if self.count is None:
@@ -165,13 +167,14 @@ class DepthPlot(CountPlot):
         for guide in plot.guides:
             chart.paint_guide(guide, Qt.PenStyle.DashLine)
         key = []
-        sigmas_m = np.full(plot.depths_m.shape, np.nan)
         for is_reviewed, colour, name in ((False, GUIDE_COLOUR, tr("○ Unreviewed")), (True, ACCENT, tr("● Reviewed"))):
             chosen = plot.is_unreviewed != is_reviewed
             if chosen.any():
-                points = plot.diameters_m[chosen], plot.depths_m[chosen], sigmas_m[chosen]
+                points = plot.diameters_m[chosen], plot.depths_m[chosen], plot.depth_sigmas_m[chosen]
                 chart.paint_points(*points, colour, is_reviewed, CRATER_RADIUS_PX)
                 key.append((name, colour))
+        if np.isfinite(plot.depth_sigmas_m).any():
+            key.append((tr("Bars: one sigma"), ink))
         chart.paint_key(key, is_on_left=False, paper=paper)
         title = tr("Median depth/diameter {:.3f}").format(plot.median_ratio)
         subtitle = tr("{:,} of {:,} craters have a depth").format(plot.depths_m.size, self.count.depths_m.size)

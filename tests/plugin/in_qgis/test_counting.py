@@ -165,7 +165,12 @@ def test_counting_walk_on_the_sample(predicted):
     age = walk(user, user.layer("Simulated"), "sample", 0.08)
     found = craters_by(user, "found")
     assert {crater["measured_on"] for crater in found} == {"sample_1/sample_elevation.tif"}
-    assert np.isfinite(user.plugin.age.count.depths_m).sum() > 5
+    count = user.plugin.age.count
+    assert (
+        np.isfinite(count.depths_m[count.diameters_km > 0.5] + count.depth_sigmas_m[count.diameters_km > 0.5]).sum()
+        == 3
+    )
+    assert np.isnan(count.depths_m[count.diameters_km < 0.05]).all()
     assert user.layer("Elevation") not in user.canvas.layers()
     user.plugin.age.plots.setCurrentIndex(1)
     user.picture("sample-depth-tab")
@@ -287,6 +292,31 @@ def test_ground_that_nobody_searched_is_not_dated(user, scene):
     assert count.diameters_km.size and not count.is_unreviewed.any()
 
 
+@pytest.mark.parametrize("fill", [0, 255])
+def test_ground_that_no_image_shows_is_not_dated(user, scene, fill):
+    path = scene()
+    with gdal.Open(str(path), gdal.GA_Update) as image:
+        image.GetRasterBand(1).DeleteNoDataValue()
+        image.GetRasterBand(1).WriteArray(np.full((300, 90), fill))
+    image = user.open(path)
+    draw_across(user, CRATER)
+    user.draw_area(SQUARE)
+    user.press("Age")
+    assert user.plugin.age.count is None
+    assert float(user.plugin.age.summary.toPlainText().partition(" % of Area 1 has no data")[0]) == pytest.approx(
+        20, abs=1
+    )
+    gdal.Warp(str(user.folder / "base.tif"), str(scene("whole.tif")), xRes=200, yRes=200)
+    user.open(user.folder / "base.tif")
+    user.iface.setActiveLayer(image)
+    user.press("Age")
+    assert user.plugin.age.count is None
+    gdal.Warp(str(user.folder / "neighbour.tif"), str(user.folder / "whole.tif"), dstSRS="IAU_2015:49920")
+    user.open(user.folder / "neighbour.tif")
+    user.iface.setActiveLayer(image)
+    assert user.count("both.diam").area_km2 == pytest.approx(1.44, rel=0.02)
+
+
 def test_the_slider_sets_what_is_shown_and_counted_and_a_colleague_sees_the_same(user):
     user.choose("sample")
     user.choose("count")
@@ -300,6 +330,7 @@ def test_the_slider_sets_what_is_shown_and_counted_and_a_colleague_sees_the_same
     sure = [crater for crater in craters.getFeatures() if crater["score"] >= 0.8]
     assert 0 < len(sure) < craters.featureCount() and user.count("sure.diam").diameters_km.size == len(sure)
     user.pause(0.6)
+    assert [area["min_score"] for area in user.layer("Count areas").getFeatures()] == [0.8]
     colleagues = QgsVectorLayer(craters.source(), "copy")
     assert drawing_of(user, colleagues) == drawing_of(user, craters) != before
     assert "marsdem_measure" not in colleagues.renderer().dump()
@@ -373,7 +404,9 @@ def test_the_algorithm_keeps_a_file_s_other_layers_and_reviewed_craters(user, sc
 
 def test_a_review_of_50_000_craters_is_instant(user, scene):
     """Leaves in ``seconds.txt`` the processor time that QGIS's own thread takes for each step."""
-    user.open(scene())
+    strip = [1_200_000, 120_000, 1_230_000, -180_000]
+    gdal.Translate(str(user.folder / "strip.tif"), str(scene()), outputBounds=strip, width=500, height=5000)
+    image = user.open(user.folder / "strip.tif")
     user.choose("count")
     tab = tab_of(user)
     random = np.random.default_rng(0)
@@ -396,7 +429,7 @@ def test_a_review_of_50_000_craters_is_instant(user, scene):
         "add and read",
         lambda: (write_features(craters, rims, rows), tab.workspace.catalogue(craters).forget(), tab.workspace.marks()),
     )
-    tab.areas.add([QgsGeometry.fromRect(QgsRectangle(1_200_000, -180_000, 1_230_000, 120_000))])
+    tab.areas.add([QgsGeometry.fromRect(image.extent())])
     timed("start", tab.review.start)
     timed("key", lambda: QTest.keyClick(user.canvas, "a"), 20)
     timed("adjust", lambda: QTest.keyClick(user.canvas, Qt.Key.Key_Plus), 5)
@@ -405,14 +438,12 @@ def test_a_review_of_50_000_craters_is_instant(user, scene):
     timed("age", tab.age.date_area)
     timed("drag", lambda: drag_smallest_diameter(user, 0.1))
     timed("save", user.plugin.dock.map_tab.annotator.save)
-    heights = {"outputType": gdal.GDT_Float32, "scaleParams": [[0, 255, -2000, -1900]], "width": 500, "height": 5000}
     dem = user.folder / "dem.tif"
-    gdal.Translate(
-        str(dem), user.layer("scene").source(), outputBounds=[1_200_000, 120_000, 1_230_000, -180_000], **heights
-    )
+    gdal.Translate(str(dem), image.source(), outputType=gdal.GDT_Float32, scaleParams=[[0, 255, -2000, -1900]])
     user.plugin.dock.map_tab.layers.setLayer(user.open(dem))
     timed("measure", user.plugin.dock.map_tab.annotator.follow_elevation)
     (user.folder / "seconds.txt").write_text(str(seconds))
+    assert tab.age.count.diameters_km.size > 40_000
     assert max(seconds["key"], seconds["adjust"], seconds["slider"]) < 0.1, seconds
 
 
