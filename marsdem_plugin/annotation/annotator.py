@@ -73,14 +73,15 @@ class Annotator:
             raise MarsDEMError(tr("There are no annotations to measure: draw a point, line, unit or crater first."))
         self._report_measuring(self._measure_again(even_if_current=True))
 
-    def save(self) -> None:
-        """Save the edits of every annotation layer."""
+    def save(self, keep_tool: bool = False) -> None:
+        """Save the edits of every annotation layer, and unless told otherwise stop drawing."""
         annotations = layers.all_layers()
         if not annotations:
             raise MarsDEMError(tr("There are no annotations to save: draw a point, line, unit or crater first."))
         for layer in annotations:
             save_edits(layer)
-        self._iface.actionPan().trigger()
+        if not keep_tool:
+            self._iface.actionPan().trigger()
         self._report(tr("The annotations are saved."), map(origin_warning, annotations))
 
     def export(self) -> None:

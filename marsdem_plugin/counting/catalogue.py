@@ -126,12 +126,17 @@ def is_unreviewed(marks: Marks, min_score: float) -> np.ndarray:
     return (marks.statuses == FOUND) & ~(marks.scores < min_score)
 
 
+def is_drawn(marks: Marks) -> np.ndarray:
+    """Which craters a person drew, and has not rejected."""
+    return (marks.statuses != FOUND) & (marks.statuses != REJECTED) & np.isnan(marks.scores)
+
+
 def is_drawn_over(marks: Marks) -> np.ndarray:
-    """Which unreviewed craters a person has since drawn too, with whatever tool. The drawn one stands for both."""
-    is_found = marks.statuses == FOUND
-    is_drawn = ~is_found & (marks.statuses != REJECTED) & np.isnan(marks.scores)
+    """Which found craters, accepted or not, a person has drawn too. The drawn one stands for both."""
+    drawn = is_drawn(marks)
+    is_found = ~drawn & (marks.statuses != REJECTED)
     result = np.zeros(is_found.shape, bool)
-    result[is_found] = chosen(marks, is_found).is_among(chosen(marks, is_drawn))
+    result[is_found] = chosen(marks, is_found).is_among(chosen(marks, drawn))
     return result
 
 

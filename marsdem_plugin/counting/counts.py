@@ -35,7 +35,10 @@ def count_in(workspace: Workspace, area: Area, coverage: Coverage) -> Count:
         raise MarsDEMError(tr("There are no craters yet: click Find craters, or Draw craters."))
     measured = area.measured()
     _check_is_seen(coverage, measured, area, workspace.site().layer)
-    count = count_craters(chosen(marks, ~is_drawn_over(marks)), measured, workspace.min_score())
+    is_double = is_drawn_over(marks)
+    count = count_craters(chosen(marks, ~is_double), measured, workspace.min_score())
+    if doubles := count_craters(chosen(marks, is_double), measured, workspace.min_score()).diameters_km.size:
+        count = replace(count, left_out={**count.left_out, tr("found and also drawn by hand"): doubles})
     searched, detectors = _searches(workspace, area)
     if count.found and searched:
         _check_is_searched(measured, area, [*searched, *_done_squares(workspace, area)])
@@ -61,6 +64,7 @@ def add_to_map(workspace: Workspace, areas: Areas, count: Count) -> int:
     if count.outline:
         outlines = moved_to(workspace.layer_to_edit("count_area"), _outlines(count, ground, near), layer)
         areas.add(outlines, count.name)
+    workspace.measure_new()
     return int(is_new.sum())
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 import numpy as np
 from qgis.core import QgsGeometry, QgsPointXY, QgsProject, QgsRasterLayer, QgsRasterProjector, QgsRectangle
 
@@ -86,7 +88,6 @@ def _has_data(image: QgsRasterLayer, area: Area, box: QgsRectangle) -> np.ndarra
 def _fills(image: QgsRasterLayer) -> list[float]:
     """Black, and any other value that programs leave around an image, if a corner has it."""
     inner = image.extent().buffered(-min(image.rasterUnitsPerPixelX(), image.rasterUnitsPerPixelY()) / 2)
-    corners = [
-        image.dataProvider().sample(QgsPointXY(corner), 1)[0] for corner in QgsGeometry.fromRect(inner).vertices()
-    ]
+    places = itertools.product((inner.xMinimum(), inner.xMaximum()), (inner.yMinimum(), inner.yMaximum()))
+    corners = [image.dataProvider().sample(QgsPointXY(x, y), 1)[0] for x, y in places]
     return [BLACK, *(value for value in corners if value in OTHER_FILLS)]

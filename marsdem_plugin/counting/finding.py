@@ -7,33 +7,38 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from qgis.core import Qgis, QgsFeedback, QgsGeometry, QgsProject, QgsRectangle
+import numpy as np
+from qgis.core import Qgis, QgsFeedback, QgsGeometry, QgsMapLayer, QgsPointXY, QgsProject, QgsRectangle, QgsVectorLayer
 
 from marsdem.analysis.counts import marks_of
 from marsdem.analysis.craters.found_layer import Search
-from marsdem.analysis.craters.marks import LAYER_NAME, Marks
+from marsdem.analysis.craters.marks import CLASS_FIELD, DIAMETER_FIELD, LAYER_NAME, SCORE_FIELD, STATUS_FIELD, Marks
 from marsdem.analysis.tables.vectors import read_features
 from marsdem.errors import MarsDEMError
 from marsdem.options import Options
 
 from ..annotation.measuring import measure_places
-from ..annotation.origins import Origin, Values
+from ..annotation.origins import Origin, Values, value_of
 from ..annotation.sites import Site
-from ..annotation.tables import DETECTOR_FIELD
+from ..annotation.tables import DETECTOR_FIELD, LABEL_FIELD
 from ..child.failures import MissingPackages
 from ..predict import preferences
 from ..predict.planning import source_of
 from ..predict.sources import Source
-from ..project.layer_files import gdal_path
+from ..project import layer_tree, roles
+from ..project.layer_files import file_of, gdal_path
 from ..text import tr, without_flags
 from .additions import add_new_craters, write_features
 from .areas import Areas
+from .catalogue import chosen
 from .detector import LOWEST_SCORE, OPTION_NAMES, run_detector
 from .shapes import moved_to
 from .workspace import Workspace
 
 #: A crater that is centred outside a count area may lie partly in it, so this share more is searched on each side.
 AREA_MARGIN = 0.1
+#: What ``marsdem craters`` writes besides measurements.
+OWN_FIELDS = (DIAMETER_FIELD, SCORE_FIELD, STATUS_FIELD, CLASS_FIELD)
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,31 @@ def find_craters(workspace: Workspace, areas: Areas, where: str) -> None:
     dem_path = None if elevation is None else gdal_path(elevation)
     origin = {} if elevation is None else Origin.of_elevation(elevation).values()
     work = partial(_search, source, options, dem_path, origin)
-    workspace.runner.start(title, work, partial(_add, workspace, source))
+    workspace.runner.start(title, work, partial(_finish, workspace, source))
+
+
+def loose_results() -> list[QgsVectorLayer]:
+    """The visible layers that ``marsdem craters`` or Processing wrote, which are no annotations yet."""
+    return [
+        layer
+        for layer in QgsProject.instance().layerTreeRoot().checkedLayers()
+        if layer.providerType() == "ogr" and not roles.kind_of(layer) and file_of(layer).suffix.lower() == ".gpkg"
+        if set(OWN_FIELDS) <= set(layer.fields().names())
+    ]
+
+
+def take_in(workspace: Workspace, result: QgsVectorLayer) -> None:
+    """Copy one of ``loose_results`` into the annotations, as a search of the chosen image, and hide it."""
+    if result.isModified():
+        raise MarsDEMError(tr("{} has unsaved edits: save them first.").format(result.name()))
+    found = _read(file_of(result), None, [])
+    site = workspace.site()
+    if bool(found.marks.ground.crs) != bool(site.wkt):
+        message = tr("{} was not found in {}, as only one of them has a CRS: choose its image.")
+        raise MarsDEMError(message.format(result.name(), site.layer.name()))
+    _add(workspace, found, result if site.wkt else site.layer)
+    layer_tree.node_of(result).setItemVisibilityChecked(False)
+    workspace.measure_new()
 
 
 def _box(workspace: Workspace, areas: Areas, site: Site, where: str) -> QgsRectangle | None:
@@ -91,40 +120,70 @@ def _search(source: Source, options: Options, dem_path: str | None, origin: Valu
         return _read(output, origin, [*source.notes, *map(without_flags, done["notes"])])
 
 
-def _read(path: Path, origin: Values, notes: list[str]) -> Found:
-    """The file is closed when this returns, as Windows needs before its folder is removed."""
+def _read(path: Path, origin: Values | None, notes: list[str]) -> Found:
+    """With no ``origin`` for its measurements, they are left out. The file is closed when this returns."""
     features = read_features(str(path), LAYER_NAME)
     marks = marks_of(features)
     rims = [QgsGeometry() for _ in features.geometries]
     for rim, wkb in zip(rims, features.geometries):
         rim.fromWkb(wkb)
+    kept = [(index, name) for index, name in enumerate(features.fields) if origin is not None or name in OWN_FIELDS]
     rows: list[Values] = [
-        {**place, **dict(zip(features.fields, row)), **origin}
+        {**place, **{name: row[index] for index, name in kept}, **(origin or {})}
         for place, row in zip(measure_places(marks), features.rows)
     ]
     search = Search.of(features.origin.layer) if features.origin else None
     if search is None:
-        raise MarsDEMError(tr("The search left no record of its ground: find the craters again."))
+        raise MarsDEMError(
+            tr("{} has no record of the ground that was searched: find the craters again.").format(path.name)
+        )
     return Found(marks, rims, rows, search, notes)
 
 
-def _add(workspace: Workspace, source: Source, found: Found) -> None:
+def _finish(workspace: Workspace, source: Source, found: Found) -> None:
     image = QgsProject.instance().mapLayer(source.layer_id)
     if image is None:
         raise MarsDEMError(tr("{} was removed during the search, so nothing was added.").format(source.layer_name))
     workspace.choose_image(image)  # Another may have been chosen meanwhile.
-    site = workspace.site()
+    _add(workspace, found, workspace.site().layer)
+
+
+def _add(workspace: Workspace, found: Found, drawn_in: QgsMapLayer) -> None:
+    """``drawn_in`` is a layer in the search's own coordinates."""
+    image_name = workspace.site().stem
     craters = workspace.layer_to_edit("crater")
-    is_new = add_new_craters(workspace, craters, found.marks, moved_to(craters, found.rims, site.layer), found.rows)
+    is_taken = _is_on_ground_of_another(workspace, found.marks, drawn_in, image_name)
+    free = np.flatnonzero(~is_taken)
+    rims = moved_to(craters, [found.rims[index] for index in free], drawn_in)
+    is_new = np.zeros(is_taken.shape, bool)
+    is_new[free] = add_new_craters(
+        workspace, craters, chosen(found.marks, free), rims, [found.rows[index] for index in free]
+    )
     searches = workspace.layer_to_edit("search")
-    outline = moved_to(searches, [QgsGeometry.fromWkt(found.search.outline_wkt)], site.layer)
-    write_features(searches, outline, [{DETECTOR_FIELD: found.search.detector}])
+    outline = moved_to(searches, [QgsGeometry.fromWkt(found.search.outline_wkt)], drawn_in)
+    write_features(searches, outline, [{LABEL_FIELD: image_name, DETECTOR_FIELD: found.search.detector}])
 
     is_shown = found.marks.scores >= workspace.min_score()
     sentences = [tr("New craters in {:,.1f} km²: {:,}.").format(found.search.area_km2, (is_new & is_shown).sum())]
-    if doubtful := (is_new & ~is_shown).sum():
-        sentences.append(tr("Hidden by a lower score: {:,}.").format(doubtful))
-    if known := (~is_new & is_shown).sum():
-        sentences.append(tr("Already marked, and left as they were: {:,}.").format(known))
-    level = Qgis.MessageLevel.Info if found.notes else Qgis.MessageLevel.Success
+    others = {
+        tr("Hidden by a lower score: {:,}."): is_new & ~is_shown,
+        tr("Already marked, and left as they were: {:,}."): ~is_new & ~is_taken & is_shown,
+        tr("Left out where another image was searched, since two images seldom line up: {:,}."): is_taken & is_shown,
+    }
+    sentences += [sentence.format(which.sum()) for sentence, which in others.items() if which.any()]
+    level = Qgis.MessageLevel.Info if found.notes or is_taken.any() else Qgis.MessageLevel.Success
     workspace.runner.say(" ".join([*sentences, *found.notes]), level)
+
+
+def _is_on_ground_of_another(workspace: Workspace, marks: Marks, drawn_in: QgsMapLayer, image_name: str) -> np.ndarray:
+    """Ground belongs to the first image searched there. A second, some pixels off, would double its craters."""
+    is_taken = np.zeros(len(marks.centres), bool)
+    is_settled = is_taken.copy()
+    for layer in workspace.layers("search"):
+        for search in sorted(layer.getFeatures(), key=lambda search: search.id()):
+            outline = moved_to(drawn_in, [search.geometry()], layer)[0]
+            is_inside = np.array([outline.contains(QgsPointXY(x, y)) for x, y in marks.centres.tolist()], bool)
+            if value_of(search, LABEL_FIELD) != image_name:
+                is_taken |= is_inside & ~is_settled
+            is_settled |= is_inside
+    return is_taken

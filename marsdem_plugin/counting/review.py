@@ -19,7 +19,7 @@ from ..text import tr
 from ..widgets.click_tool import Points, Sketch
 from . import grid, styles
 from .areas import Areas
-from .catalogue import Catalogue, chosen, is_drawn_over, is_unreviewed
+from .catalogue import Catalogue, chosen, is_drawn, is_drawn_over, is_unreviewed
 from .review_tool import ACROSS_CLICKS, ReviewTool
 from .shapes import circle, circle_across, metres_per_step, moved_to
 from .workspace import Workspace
@@ -66,7 +66,7 @@ class Review(QObject):
         self.tool.finished.connect(lambda clicks: self._runner.guarded(partial(self._draw, clicks))())
         self.tool.picked.connect(lambda point: self._runner.guarded(partial(self._pick, point))())
         self.tool.deactivated.connect(self._let_go)
-        workspace.changed.connect(self._redraw)
+        workspace.changed.connect(self._show_current)
 
     def start(self) -> None:
         """Go to the least sure crater."""
@@ -194,12 +194,12 @@ class Review(QObject):
     def _hold(self, feature_id: int | None, is_stepping: bool = False) -> None:
         self.current = feature_id
         self._is_stepping = is_stepping
-        self._redraw()
+        self._show_current()
 
     def _let_go(self) -> None:
         self._hold(None)
 
-    def _redraw(self) -> None:
+    def _show_current(self) -> None:
         layer = QgsProject.instance().mapLayer(self._layer_id)
         rim = QgsGeometry() if layer is None or self.current is None else layer.getGeometry(self.current)
         self.highlight.show_line(self._on_canvas(rim) if not rim.isEmpty() else [])
@@ -244,22 +244,30 @@ class Review(QObject):
             return clicks
 
     def _draw(self, clicks: Points) -> None:
-        """A circle over a crater that is already marked, even a hidden one, becomes that crater's rim."""
+        """A circle over a found crater, even a hidden one, becomes its rim. One that was drawn is never replaced."""
         layer = self._layer()
         rim = self._circle(clicks)
         ids, near = self._catalogue().centred_in(rim.boundingBox())
-        same = np.flatnonzero(near.is_among(Marks.of_rims(near.ground, [wkb_of(rim)])))
-        if not same.size:
-            with undo_step(layer, tr("Add crater")):
-                add_feature(layer, rim)
-            self._hold(min(layer.editBuffer().addedFeatures()))  # QGIS numbers unsaved features downward.
+        is_same = near.is_among(Marks.of_rims(near.ground, [wkb_of(rim)]))
+        found = np.flatnonzero(is_same & ~is_drawn(near))
+        is_on_drawn = (is_same & is_drawn(near)).any()
+        if found.size and not is_on_drawn:
+            index = max(found, key=lambda index: near.statuses[index] == ACCEPTED)
+            self._redraw_crater(int(ids[index]), rim)
+            if near.statuses[index] == ACCEPTED:
+                self._runner.say(tr("That crater was accepted before, and now has this rim."), Qgis.MessageLevel.Info)
             return
-        index = min(same, key=lambda index: near.statuses[index] in (FOUND, REJECTED))
-        feature_id = int(ids[index])
-        with undo_step(layer, tr("Redraw crater")):
-            layer.changeGeometry(feature_id, rim)
-            if near.statuses[index] in (FOUND, REJECTED):
-                set_values(layer, feature_id, {STATUS_FIELD: ACCEPTED})
+        with undo_step(layer, tr("Add crater")):
+            add_feature(layer, rim)
+        self._hold(min(layer.editBuffer().addedFeatures()))  # QGIS numbers unsaved features downward.
+        if is_on_drawn:
+            text = tr("A crater was already drawn there, and both now count. If they are one, press Ctrl+Z.")
+            self._runner.say(text, Qgis.MessageLevel.Warning)
+
+    def _redraw_crater(self, feature_id: int, rim: QgsGeometry) -> None:
+        with undo_step(self._layer(), tr("Redraw crater")):
+            self._layer().changeGeometry(feature_id, rim)
+            set_values(self._layer(), feature_id, {STATUS_FIELD: ACCEPTED})
         self._hold(feature_id, self._is_stepping and feature_id == self.current)
 
     def _pick(self, click: QgsPointXY) -> None:

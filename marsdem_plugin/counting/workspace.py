@@ -123,6 +123,11 @@ class Workspace(QObject):
         self.runner.dismiss_crs_warnings()
         return layer
 
+    def measure_new(self) -> None:
+        """Measure what was added with no heights, if there is a DEM."""
+        if self.elevation() is not None:
+            self._annotator.follow_elevation()
+
     def catalogue(self, craters: QgsVectorLayer) -> Catalogue:
         if craters.id() not in self._catalogues:
             self._catalogues[craters.id()] = Catalogue(craters, self)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from ..counting.areas import Areas
 from ..counting.catalogue import is_unreviewed
 from ..counting.counts import add_to_map
 from ..counting.detector import LOWEST_SCORE
-from ..counting.finding import find_craters
+from ..counting.finding import find_craters, loose_results, take_in
 from ..counting.grid import is_done
 from ..counting.images import could_be_image
 from ..counting.review import Review
@@ -52,7 +53,7 @@ class CountTab(QWidget):
         self.areas = Areas(self.workspace)
         self.review = Review(self.workspace, self.areas)
         self.age = AgeDock(self.workspace, self.areas)
-        self._save = map_tab.annotator.save
+        self._annotator = map_tab.annotator
         self._refreshing = self._timer(0, self._refresh)
         self._storing = self._timer(STORE_AFTER_MS, runner.guarded(self.workspace.store_min_score))
 
@@ -72,7 +73,7 @@ class CountTab(QWidget):
         super().showEvent(event)
         self._refresh()
 
-    def _timer(self, interval_ms: int, slot: object) -> QTimer:
+    def _timer(self, interval_ms: int, slot: Callable[[], None]) -> QTimer:
         timer = QTimer(self, singleShot=True, interval=interval_ms)
         timer.timeout.connect(slot)
         return timer
@@ -131,7 +132,7 @@ class CountTab(QWidget):
                 tr("Review"),
                 tr("Step through the found craters, the least sure first"),
                 "mActionArrowRight.svg",
-                self.review.start,
+                partial(self._after_taking_in, self.review.start),
             ),
             self._button(
                 tr("Draw craters"),
@@ -151,7 +152,12 @@ class CountTab(QWidget):
 
     def _age_section(self) -> QGroupBox:
         widgets = [
-            self._button(tr("Age"), tr("Plot and date the count area's craters"), "histogram.svg", self._date),
+            self._button(
+                tr("Age"),
+                tr("Plot and date the count area's craters"),
+                "histogram.svg",
+                partial(self._after_taking_in, self._date),
+            ),
             self._button(tr("Save"), tr("Save the annotations"), "mActionSaveEdits.svg", self._save),
             self._button(
                 tr("Open count…"), tr("Date a .diam or .scc file"), "mActionFileOpen.svg", self._ask_count_file
@@ -215,6 +221,27 @@ class CountTab(QWidget):
         if squares := [is_done(square) for grid in self.workspace.layers("grid") for square in grid.getFeatures()]:
             lines.append(tr("{:,} of {:,} squares done").format(sum(squares), len(squares)))
         return lines
+
+    def _save(self) -> None:
+        """A review goes on afterwards."""
+        self._annotator.save(keep_tool=self.workspace.canvas.mapTool() is self.review.tool)
+        self.review.take_keys()
+
+    def _after_taking_in(self, action: Callable[[], None]) -> None:
+        """Craters on the map that are no annotations would be passed over without a word."""
+        results = loose_results()
+        if not results:
+            action()
+            return
+
+        def take_them_in() -> None:
+            for result in results:
+                take_in(self.workspace, result)
+            action()
+
+        names = ", ".join(result.name() for result in results)
+        text = tr("The craters of {} are not among the annotations. Copy them in, to review and count them?")
+        self._runner.ask(text.format(names), {tr("Copy them in"): take_them_in, tr("Go on without"): action})
 
     def _date(self) -> None:
         if self.areas.chosen() is not None or not self.workspace.layers("search"):

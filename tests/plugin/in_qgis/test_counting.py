@@ -250,15 +250,57 @@ def test_found_craters_never_replace_or_double_drawn_ones(user, scene):
     assert craters.featureCount() == total and [crater.id() for crater in craters_by(user, "accepted")] == [second.id()]
 
 
-def test_a_found_crater_that_is_drawn_over_on_the_map_tab_counts_once(user, scene):
+@pytest.mark.parametrize("key", ["a", "x"], ids=["accepted", "unreviewed"])
+def test_a_found_crater_that_is_drawn_over_on_the_map_tab_counts_once(user, scene, key):
     user.open(scene())
     user.press("Find craters")
     user.predict()
     before = user.count("before.diam", SQUARE)
+    user.press("Draw craters")
+    right_click(user, *CRATER[:2])
+    user.type_on_map(key)
     user.draw_craters(CRATER)
     after = user.count("after.diam")
     assert after.diameters_km.size == before.diameters_km.size
     assert after.is_unreviewed.sum() == before.is_unreviewed.sum() - 1
+
+
+def test_a_drawn_crater_is_kept_when_another_is_drawn_on_it(user, scene):
+    user.open(scene())
+    draw_across(user, (1_200_500, 119_500, 100), (1_200_530, 119_500, 70))
+    assert sorted(crater["diameter_m"] for crater in craters_by(user, "")) == pytest.approx([140, 200], abs=8)
+    assert "both now count" in user.messages[-1]
+
+
+def test_a_second_image_of_the_same_ground_doubles_no_crater(user, scene):
+    user.open(scene())
+    user.press("Find craters")
+    total = user.layer("Craters").featureCount()
+    user.open(scene("shifted.tif", corner=(1_200_300, 120_000)))
+    user.press("Find craters")
+    assert "another image was searched" in user.messages[-1]
+    assert all(
+        crater.geometry().centroid().asPoint().x() > 1_201_800
+        for crater in user.layer("Craters").getFeatures()
+        if crater.id() > total
+    )
+
+
+def test_the_algorithm_s_craters_are_taken_in_for_a_review_that_outlasts_a_save(predicted):
+    user = predicted
+    result = processing.runAndLoadResults(
+        "marsdem:craters", {"INPUT": user.layer("Simulated"), "OUTPUT": "TEMPORARY_OUTPUT"}
+    )
+    user.press("Review")
+    user.press("Copy them in", user.dialog(QMessageBox))
+    found = craters_by(user, "found")
+    assert len(found) == result["CRATERS"] and all(crater["measured_on"] for crater in found)
+    user.press("Save", tab_of(user))
+    user.type_on_map("a")
+    assert len(craters_by(user, "accepted")) == 1
+    user.press("Age")
+    user.press("Take the searched ground", user.dialog(QMessageBox))
+    assert user.plugin.age.count.diameters_km.size == len(found)
 
 
 def test_ground_that_nobody_searched_is_not_dated(user, scene):
