@@ -176,7 +176,7 @@ class DepthPlot(CountPlot):
         if np.isfinite(plot.depth_sigmas_m).any():
             key.append((tr("Bars: one sigma"), ink))
         chart.paint_key(key, is_on_left=False, paper=paper)
-        title = tr("Median depth/diameter {:.3f}").format(plot.median_ratio)
+        title = tr("Depth against diameter, with lines of equal ratio")
         subtitle = tr("{:,} of {:,} craters have a depth").format(plot.depths_m.size, self.count.depths_m.size)
         chart.paint_frame(tr("Diameter (m)"), tr("Depth (m)"), title, subtitle)
 

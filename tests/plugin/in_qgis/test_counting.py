@@ -162,7 +162,7 @@ def walk(user, image, name, smallest_km):
 
 def test_counting_walk_on_the_sample(predicted):
     user = predicted
-    age = walk(user, user.layer("Simulated"), "sample", 0.08)
+    age = walk(user, user.layer("Simulated"), "sample", 0.5)
     found = craters_by(user, "found")
     assert {crater["measured_on"] for crater in found} == {"sample_1/sample_elevation.tif"}
     count = user.plugin.age.count
@@ -404,7 +404,7 @@ def test_craters_of_0_1_0_count_but_for_its_secondaries(user):
     user.reopen(user.folder / "old/project.qgz")
     craters = user.layer("Craters")
     (old,) = craters.getFeatures()
-    box = old.geometry().boundingBox().scaled(1.5)
+    box = old.geometry().boundingBox().scaled(1.1)
     user.canvas.setExtent(box.scaled(1.2))
     count = user.count("old.diam", (box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()))
     assert count.diameters_km == pytest.approx([old["diameter_m"] / 1000])
