@@ -124,7 +124,7 @@ def test_the_count_is_incomplete_where_craters_were_dropped(seed):
     age = date(count)
     assert 0.09 <= age.complete_above_km <= 0.13
     assert age.age_ga == pytest.approx(1, rel=0.12)
-    assert not age.notes
+    assert not date(count, age.range_km).notes
     too_low = date(count, (0.05, 2))
     assert too_low.age_ga < 0.5
     assert "too young" in too_low.notes[0]
@@ -136,6 +136,7 @@ def test_the_count_is_incomplete_where_craters_were_dropped(seed):
         (Count.of([1.0], 10), (2, 1), "give MIN under MAX"),
         (Count.of([1.0], 10), (500, 2000), "in km"),
         (Count.of([1.0], 10), (np.nan, 1), "cannot be dated"),
+        (Count.of([0.1], 36), (70, 1000), "no crater of 70 km or more at any age"),
         (Count.of([1.0], np.nan), (1, 2), "no area"),
         (Count.of([], 10), None, "holds no craters"),
     ],
@@ -143,6 +144,39 @@ def test_the_count_is_incomplete_where_craters_were_dropped(seed):
 def test_what_cannot_be_dated_is_refused(count, range_km, message):
     with pytest.raises(MarsDEMError, match=message):
         date(count, range_km)
+
+
+def test_the_default_range_of_a_small_count_stays_clear_of_its_missing_craters():
+    """Too few to prove that half are missing at 80 m. All of them together would give a third of the age."""
+    ages_ga = []
+    for seed in range(30):
+        whole = surface(0.5, 25, 0.04, seed)
+        is_seen = np.random.default_rng(seed).random(whole.diameters_km.size) < (whole.diameters_km / 0.1) ** 3
+        ages_ga.append(date(Count.of(whole.diameters_km[is_seen], 25)).age_ga)
+    assert np.median(ages_ga) == pytest.approx(0.5, rel=0.15)
+    assert min(ages_ga) > 0.3
+
+
+def test_the_default_range_starts_no_lower_than_the_detector_sees():
+    count = replace(Count.of(np.linspace(0.042, 0.07, 12), 1), found=12, detector="a detector, at 6 m a pixel")
+    age = date(count)
+    assert age.range_km[0] == age.complete_above_km == 0.06
+
+
+def test_the_default_range_holds_all_of_a_few_craters_and_an_empty_one_is_an_upper_limit():
+    count = Count.of([0.301, 0.305, 0.31, 0.32], 30)
+    assert date(count).craters == 4
+    empty = date(count, (0.35, 0.45))
+    assert str(empty) == f"< {empty.high_ga:.3g} Ga"
+    assert empty.epoch.startswith("no older than")
+
+
+def test_large_craters_far_above_the_isochron_are_told():
+    young = surface(0.03, 40, 0.05)
+    notes = date(Count.of([*young.diameters_km, 0.66, 0.84, 1.14], 40), (0.05, 1.7)).notes
+    assert any("those from 600 m up give 3." in note for note in notes)
+    all_notes = [date(surface(1, 100, 0.1, seed), (0.1, 5)).notes for seed in range(100)]
+    assert sum("one isochron" in " ".join(notes) for notes in all_notes) <= 2
 
 
 def test_the_plots_hold_the_count_s_own_numbers():

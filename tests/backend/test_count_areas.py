@@ -12,6 +12,7 @@ from marsdem.analysis.craters.areas import CountArea
 from marsdem.analysis.craters.circles import matching_pairs
 from marsdem.analysis.craters.count_files import read_count
 from marsdem.analysis.craters.counting import count_craters
+from marsdem.analysis.craters.found_layer import Search, write_found
 from marsdem.analysis.craters.ground import Ground
 from marsdem.analysis.craters.marks import Marks
 from marsdem.analysis.craters.plots import depth_diameter_plot
@@ -120,6 +121,11 @@ def test_what_is_excluded_is_left_out_and_told():
     }
 
 
+def test_a_crater_that_is_both_found_and_drawn_counts_once_as_drawn():
+    marks = replace(Marks.of_rims(FLAT, [rim(0, 0, 100), rim(5, 0, 110)]), scores=np.array([0.9, np.nan]))
+    assert count_craters(marks, 1.0).diameters_km == pytest.approx([0.11], rel=1e-3)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_matching_finds_the_pairs_that_comparing_all_does(seed):
     random = np.random.default_rng(seed)
@@ -193,3 +199,37 @@ def test_an_old_annotation_s_secondary_is_left_out_and_a_meaningless_depth_not_p
     assert count.left_out == {"classed as secondary": 1}
     plot = depth_diameter_plot(count)
     assert (plot.depths_m.tolist(), plot.depth_sigmas_m.tolist()) == ([4], [0.4])
+
+
+def test_a_project_s_area_has_the_age_that_it_has_in_qgis(tmp_path, capsys):
+    path = tmp_path / "annotations.gpkg"
+    fields = {"status": ["found"] * 3, "score": [0.9, 0.3, 0.9], "class": ["", "", "secondary"]}
+    write_layer(path, "craters", EQUIRECTANGULAR, [rim(500 * index, 500, 200) for index in (1, 2, 3)], **fields)
+    write_layer(path, "searches", EQUIRECTANGULAR, [box(0, 0, 2000, 1000)], detector=["a detector in image.tif"])
+    write_layer(path, "review_grid", EQUIRECTANGULAR, [box(0, 1000, 2000, 2000), box(0, -9, 9000, 0)], is_done=[1, 0])
+    saved = {"min_score": [0.25] * 2, "range_min_km": [0.1] * 2, "range_max_km": [0.5] * 2}
+    areas = [box(0, 0, 2000, 2000), box(0, 0, 4000, 1000)]
+    write_layer(
+        path, "count_areas", EQUIRECTANGULAR, areas, label=["Fan", "Wide"], chronology=["ivanov-2001"] * 2, **saved
+    )
+    words = ["age", str(path), "--json", "--exclude", "uncertain"]
+    assert main([*words, "--area-label", "Fan"]) == 0
+    done = json.loads(capsys.readouterr().out)
+    assert (done["craters"], done["range_km"], done["chronology"]) == (2, [0.1, 0.5], "ivanov-2001")
+    assert "found by a detector in image.tif" in done["methods"]
+    assert main([*words, "--area-label", "Wide"]) == 1
+    assert "50 % of the count area lies off" in capsys.readouterr().err
+    assert main([*words, "--area-layer", "count_areas"]) == 1
+    assert "'Fan', 'Wide': choose one" in capsys.readouterr().err
+
+
+def test_choices_that_the_search_contradicts_are_told(tmp_path):
+    search = Search("a detector", min_score=0.5, area_km2=20, outline_wkt="POLYGON EMPTY", metres_per_unit=None)
+    write_found(tmp_path / "found.gpkg", EQUIRECTANGULAR, [rim(9, 9, 100)], ["score"], [[0.9]], search)
+    notes = load_count(tmp_path / "found.gpkg", Selection(area_km2=36, min_score=0.2)).notes
+    assert "not the 20 km² that was searched" in notes[0]
+    assert "no crater with a score under 0.5" in notes[1]
+    gdal.VectorTranslate(str(tmp_path / "copy.shp"), str(tmp_path / "found.gpkg"), format="ESRI Shapefile")
+    write_layer(tmp_path / "area.gpkg", "unit", EQUIRECTANGULAR, [box(0, 0, 9000, 9000)])
+    (note,) = load_count(tmp_path / "copy.shp", Selection(area=tmp_path / "area.gpkg")).notes
+    assert "does not say what ground was searched" in note

@@ -7,9 +7,10 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from osgeo import ogr
+from osgeo import gdal, ogr
 
 from marsdem.analysis.craters import marks as names
 from marsdem.analysis.craters.areas import CountArea
@@ -21,6 +22,7 @@ from marsdem.analysis.craters.ground import Ground
 from marsdem.analysis.craters.marks import DEFAULT_MIN_SCORE, Marks
 from marsdem.analysis.geopackage import open_existing
 from marsdem.analysis.shapes import names_a_crs
+from marsdem.analysis.tables.coordinates import ChosenColumns
 from marsdem.analysis.tables.diameters import diameter_field, parse_diameters
 from marsdem.analysis.tables.features import Features
 from marsdem.analysis.tables.vectors import read_features
@@ -28,6 +30,9 @@ from marsdem.errors import MarsDEMError
 
 #: So much of a count area may lie off the searched ground: it moves a young age by as much, and an old one by less.
 UNSEARCHED_TOLERANCE = 0.01
+#: What the plugin's annotations keep beside their craters: the ground searched, and the squares counted by hand.
+SEARCHES_LAYER_NAME = "searches"
+GRID_LAYER_NAME = "review_grid"
 
 
 @dataclass(frozen=True)
@@ -38,20 +43,24 @@ class Selection:
         layer: The layer of craters, in a file of several.
         diameter_field: The field that holds their diameters, where its name does not tell.
         diameter_unit: Its unit, ``m`` or ``km``, likewise.
+        columns: A table's coordinate columns, likewise.
         area: A file of polygons, which together are the count area.
         area_layer: Their layer, in that file or else in the craters' own.
+        area_label: Which of them, where their field ``label`` names several areas.
         area_km2: In place of polygons, the size of the ground that all the craters lie on.
-        min_score: Unreviewed craters with a lower score are left out.
+        min_score: Unreviewed craters with a lower score are left out; by default the area's own, or the usual.
         excluded_classes: So are craters of these classes.
     """
 
     layer: str | None = None
     diameter_field: str | None = None
     diameter_unit: str | None = None
+    columns: ChosenColumns | None = None
     area: str | os.PathLike[str] | None = None
     area_layer: str | None = None
+    area_label: str | None = None
     area_km2: float | None = None
-    min_score: float = DEFAULT_MIN_SCORE
+    min_score: float | None = None
     excluded_classes: Collection[str] = DEFAULT_EXCLUDED_CLASSES
 
     def __post_init__(self) -> None:
@@ -59,12 +68,36 @@ class Selection:
             raise MarsDEMError(f"--area-km2 is {self.area_km2:g}: give a size above 0.")
         if self.area_km2 and self.has_polygons:
             raise MarsDEMError("The count area is given twice: use --area-km2 or polygons, not both.")
-        if not 0 <= self.min_score <= 1:
+        if self.min_score is not None and not 0 <= self.min_score <= 1:
             raise MarsDEMError(f"--min-score is {self.min_score:g}: give a value from 0 to 1.")
 
     @property
     def has_polygons(self) -> bool:
-        return bool(self.area or self.area_layer)
+        return bool(self.area or self.area_layer or self.area_label)
+
+
+@dataclass(frozen=True)
+class SavedChoices:
+    """What QGIS keeps with a count area. None stands for the default."""
+
+    min_score: float | None = None
+    chronology: str | None = None
+    range_km: tuple[float, float] | None = None
+
+
+def saved_choices(path: str | os.PathLike[str], selection: Selection) -> SavedChoices:
+    """Those of the selected count area, so that it has the same age here as in QGIS."""
+    if is_count_file(path) or not selection.has_polygons:
+        return SavedChoices()
+    polygons = _polygons(path, selection)
+    min_score, smallest_km, largest_km = (
+        float(_numbers(polygons, name)[0]) for name in ("min_score", "range_min_km", "range_max_km")
+    )
+    return SavedChoices(
+        min_score=None if math.isnan(min_score) else min_score,
+        chronology=str(_texts(polygons, "chronology")[0]) or None,
+        range_km=(smallest_km, largest_km) if smallest_km < largest_km else None,
+    )
 
 
 def load_count(path: str | os.PathLike[str], selection: Selection | None = None) -> Count:
@@ -75,27 +108,28 @@ def load_count(path: str | os.PathLike[str], selection: Selection | None = None)
             raise MarsDEMError("A .diam or .scc file is already cut to its own area: leave out --area.")
         count = read_count(path)
         return replace(count, area_km2=selection.area_km2 or count.area_km2)
-    craters = _read(path, selection.layer, names.LAYER_NAME)
+    craters = _read(path, selection.layer, names.LAYER_NAME, selection.columns)
     search = _search(craters)
     marks = marks_of(craters, selection.diameter_field, selection.diameter_unit)
-    notes = []
-    area: CountArea | float
-    if selection.area_km2:
-        area = selection.area_km2
-    elif selection.has_polygons:
-        area = _count_area(_read(selection.area or path, selection.area_layer, names.AREAS_LAYER_NAME), marks, search)
-    elif search:
-        area = search.area_km2
-        notes.append("The area is all the ground that the detector searched, whatever units it spans.")
-    else:
-        raise MarsDEMError(
-            f"{Path(path).name} does not say what ground was counted: give its outline with --area or --area-layer, "
-            "or its size with --area-km2."
-        )
-    min_score = max(selection.min_score, search.min_score if search else 0)
+    area, notes = _area(path, selection, search)
+    choices = (selection.min_score, saved_choices(path, selection).min_score, DEFAULT_MIN_SCORE)
+    min_score = next(choice for choice in choices if choice is not None)
+    if search and min_score < search.min_score:
+        min_score = search.min_score
+        notes.append(f"The layer holds no crater with a score under {min_score:g}, as its search kept none.")
     count = count_craters(marks, area, min_score, selection.excluded_classes)
     if craters.geometries and not count.fractions.size and not count.left_out:
         notes.append("None of the layer's craters lies in the count area: check the CRS of both.")
+    if (search or count.found) and isinstance(area, CountArea):
+        searched = _searched(craters, search)
+        if searched:
+            _check_is_searched(area, marks.ground, [wkb for wkb, _ in searched])
+            touching = {name for wkb, name in searched if name and area.share_outside(marks.ground, [wkb]) < 1 - 1e-6}
+            count = replace(count, detector=" and by ".join(sorted(touching)))
+        else:
+            notes.append(
+                "The file does not say what ground was searched: an area that reaches past it reads too young."
+            )
     return replace(count, notes=tuple(notes))
 
 
@@ -132,13 +166,15 @@ def marks_of(craters: Features, field: str | None = None, unit: str | None = Non
     )
 
 
-def _read(path: str | os.PathLike[str], layer_name: str | None, usual_name: str) -> Features:
+def _read(
+    path: str | os.PathLike[str], layer_name: str | None, usual_name: str, columns: ChosenColumns | None = None
+) -> Features:
     """In a GeoPackage of several layers, the one with the usual name needs no naming."""
     if layer_name is None and Path(path).suffix.lower() == ".gpkg":
         dataset = open_existing(Path(path))
         if dataset is not None and dataset.GetLayerByName(usual_name) is not None:
             layer_name = dataset.GetLayerByName(usual_name).GetName()
-    return read_features(os.fspath(path), layer_name)
+    return read_features(os.fspath(path), layer_name, columns)
 
 
 def _search(features: Features) -> Search | None:
@@ -150,19 +186,66 @@ def _ground(features: Features, search: Search | None) -> Ground:
     return Ground(wkt, search.metres_per_unit if search else None, f"The layer {features.name}")
 
 
-def _count_area(polygons: Features, marks: Marks, search: Search | None) -> CountArea:
-    if names.DIAMETER_FIELD in polygons.fields:
-        raise MarsDEMError(f"The layer {polygons.name} holds craters: name one of count areas with --area-layer.")
-    area = CountArea(_ground(polygons, search), [wkb for wkb in polygons.geometries if wkb], name=polygons.name)
+def _area(
+    path: str | os.PathLike[str], selection: Selection, search: Search | None
+) -> tuple[CountArea | float, list[str]]:
+    """The count area or its size, with notes on it."""
+    if selection.has_polygons:
+        polygons = _polygons(path, selection)
+        outlines = [wkb for wkb in polygons.geometries if wkb]
+        return CountArea(_ground(polygons, search), outlines, name=selection.area_label or polygons.name), []
+    if selection.area_km2:
+        if search and not math.isclose(selection.area_km2, search.area_km2, rel_tol=UNSEARCHED_TOLERANCE):
+            return selection.area_km2, [f"The area given is not the {search.area_km2:,.4g} km² that was searched."]
+        return selection.area_km2, []
     if search:
-        outline = bytes(ogr.CreateGeometryFromWkt(search.outline_wkt).ExportToWkb())
-        unsearched = area.share_outside(marks.ground, [outline])
-        if unsearched > UNSEARCHED_TOLERANCE:
-            raise MarsDEMError(
-                f"{100 * unsearched:.0f} % of the count area lies off the ground that was searched for craters, "
-                "which would make it too young: shrink it, or search all of it."
-            )
-    return area
+        return search.area_km2, ["The area is all the ground that the detector searched, whatever units it spans."]
+    raise MarsDEMError(
+        f"{Path(path).name} does not say what ground was counted: give its outline with --area, --area-layer or "
+        "--area-label, or its size with --area-km2."
+    )
+
+
+def _polygons(path: str | os.PathLike[str], selection: Selection) -> Features:
+    """The features of one count area: those that share a label."""
+    layer = _read(selection.area or path, selection.area_layer, names.AREAS_LAYER_NAME)
+    if names.DIAMETER_FIELD in layer.fields or not layer.geometries:
+        raise MarsDEMError(f"The layer {layer.name} holds no count areas: name one that does with --area-layer.")
+    labels = _texts(layer, "label")
+    chosen = np.flatnonzero(labels == (selection.area_label or labels[0])).tolist()
+    if not chosen or (len(chosen) < labels.size and not selection.area_label):
+        choices = ", ".join(map(repr, sorted(set(labels.tolist()))))
+        raise MarsDEMError(f"The layer {layer.name} has the areas {choices}: choose one with --area-label.")
+    return replace(
+        layer, rows=[layer.rows[index] for index in chosen], geometries=[layer.geometries[index] for index in chosen]
+    )
+
+
+def _searched(craters: Features, search: Search | None) -> list[tuple[bytes, str]]:
+    """The outline of each search, in the craters' CRS, with its detector. A square counted by hand has none."""
+    if search:
+        return [(bytes(ogr.CreateGeometryFromWkt(search.outline_wkt).ExportToWkb()), search.detector)]
+    if craters.origin is None:
+        return []
+    searches = _rows(craters.origin.dataset, SEARCHES_LAYER_NAME, "detector")
+    done = [(wkb, "") for wkb, is_done in _rows(craters.origin.dataset, GRID_LAYER_NAME, "is_done") if is_done]
+    return [*searches, *done] if searches else []
+
+
+def _rows(dataset: gdal.Dataset, layer_name: str, field: str) -> list[tuple[bytes, Any]]:
+    layer = dataset.GetLayerByName(layer_name)
+    if layer is None or layer.GetLayerDefn().GetFieldIndex(field) < 0:
+        return []
+    return [(bytes(row.GetGeometryRef().ExportToWkb()), row.GetField(field)) for row in layer if row.GetGeometryRef()]
+
+
+def _check_is_searched(area: CountArea, ground: Ground, outlines: list[bytes]) -> None:
+    unsearched = area.share_outside(ground, outlines)
+    if unsearched > UNSEARCHED_TOLERANCE:
+        raise MarsDEMError(
+            f"{100 * unsearched:.0f} % of the count area lies off the ground that was searched for craters, "
+            "which would make it too young: shrink it, or search all of it."
+        )
 
 
 def _values(features: Features, *wanted: str) -> list[object]:

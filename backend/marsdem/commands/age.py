@@ -5,16 +5,18 @@ from __future__ import annotations
 import argparse
 import math
 import sys
-from dataclasses import fields
 from pathlib import Path
 
-from marsdem.analysis.counts import Selection, load_count
+from marsdem.analysis.counts import Selection, load_count, saved_choices
 from marsdem.analysis.craters import figures
 from marsdem.analysis.craters.age import Age, date, diameter_text
 from marsdem.analysis.craters.chronology import CHRONOLOGIES, DEFAULT_CHRONOLOGY
 from marsdem.analysis.craters.count import Count
 from marsdem.analysis.craters.count_files import check_count_name, write_count
+from marsdem.analysis.craters.counting import DEFAULT_EXCLUDED_CLASSES
+from marsdem.analysis.craters.marks import DEFAULT_MIN_SCORE
 from marsdem.analysis.craters.methods import count_methods_text
+from marsdem.analysis.tables.coordinates import ChosenColumns
 from marsdem.analysis.tables.vectors import files_of
 from marsdem.events import Event
 from marsdem.files import check_replaceable
@@ -23,32 +25,32 @@ from marsdem.files import check_replaceable
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("count", metavar="COUNT", help="a .diam or .scc file, or a vector file or table of craters")
-    add(
-        "--range-km", nargs=2, type=float, metavar=("MIN", "MAX"), help="the diameters to date; by default the complete"
-    )
+    add("--range-km", nargs=2, type=float, metavar=("MIN", "MAX"), help="the diameters to date; by default the largest")
     add("--no-snap", dest="snap", action="store_false", help="do not widen that range to whole bins")
-    add("--chronology", choices=CHRONOLOGIES, default=DEFAULT_CHRONOLOGY, help="by default %(default)s")
+    add("--chronology", choices=CHRONOLOGIES, help=f"by default {DEFAULT_CHRONOLOGY}")
     add("--layer", metavar="NAME", help="the layer of craters, in a file of several")
     add("--diameter-field", metavar="NAME", help="the field of their diameters, where its name does not tell")
     add("--diameter-unit", choices=("m", "km"), help="its unit, likewise")
+    for axis, meaning in (("lon", "longitudes"), ("lat", "latitudes"), ("x", "map x"), ("y", "map y")):
+        add(f"--{axis}-field", metavar="NAME", help=f"a table's column of {meaning}, likewise")
     add("--area", metavar="FILE", help="polygons that outline the count area")
     add("--area-layer", metavar="NAME", help="their layer, in that file or else in COUNT")
+    add("--area-label", metavar="NAME", help="which of them, where their labels name several areas")
     add("--area-km2", type=float, metavar="KM2", help="in place of polygons, the size of the ground that was counted")
-    add("--min-score", type=float, metavar="S", help="leave out unreviewed craters under this; by default %(default)s")
     add(
-        "--exclude",
-        nargs="*",
-        dest="excluded_classes",
-        metavar="CLASS",
-        help="classes to leave out; by default secondary",
+        "--min-score",
+        type=float,
+        metavar="S",
+        help=f"leave out unreviewed craters under this; by default {DEFAULT_MIN_SCORE}",
     )
+    add("--exclude", nargs="+", default=[], metavar="CLASS", help="classes to leave out besides secondary")
+    add("--keep-secondaries", action="store_true", help="count craters classed as secondary too")
     add("--plot", type=Path, metavar="FILE", help="draw the size-frequency plot, as .png, .pdf or .svg")
     add("--depth-plot", type=Path, metavar="FILE", help="draw depth against diameter")
     add("--export", type=Path, metavar="FILE", help="write the count for Craterstats, as .diam or .scc")
     add("--methods", action="store_true", help="print a paragraph for a paper's Methods")
     add("--overwrite", action="store_true", help="replace existing files")
     add("--json", action="store_true", help="print events as JSON, one a line")
-    parser.set_defaults(**vars(Selection()))
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -60,9 +62,22 @@ def run(arguments: argparse.Namespace) -> None:
     )
     for path in outputs:
         (check_count_name if path is arguments.export else figures.check_figure_name)(path)
-    selection = Selection(**{option.name: getattr(arguments, option.name) for option in fields(Selection)})
+    selection = Selection(
+        layer=arguments.layer,
+        diameter_field=arguments.diameter_field,
+        diameter_unit=arguments.diameter_unit,
+        columns=ChosenColumns(arguments.lon_field, arguments.lat_field, arguments.x_field, arguments.y_field),
+        area=arguments.area,
+        area_layer=arguments.area_layer,
+        area_label=arguments.area_label,
+        area_km2=arguments.area_km2,
+        min_score=arguments.min_score,
+        excluded_classes=[*(() if arguments.keep_secondaries else DEFAULT_EXCLUDED_CLASSES), *arguments.exclude],
+    )
     count = load_count(arguments.count, selection)
-    age = date(count, arguments.range_km, arguments.chronology, arguments.snap)
+    saved = saved_choices(arguments.count, selection)
+    chronology = arguments.chronology or saved.chronology or DEFAULT_CHRONOLOGY
+    age = date(count, arguments.range_km or saved.range_km, chronology, arguments.snap)
     if arguments.depth_plot:
         figures.save_figure(figures.depth_diameter_figure(count), arguments.depth_plot)
     if arguments.plot:
@@ -84,7 +99,7 @@ def _print_summary(count: Count, age: Age) -> None:
     if age.unreviewed_share:
         print(age.unreviewed_text)
     if not math.isnan(age.complete_above_km):
-        print(f"Complete above {diameter_text(age.complete_above_km)}")
+        print(f"Incomplete under {diameter_text(age.complete_above_km)}")
     if count.left_out:
         print(f"Left out: {count.left_out_text}")
     for note in (*count.notes, *age.notes):

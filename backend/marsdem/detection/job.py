@@ -13,6 +13,7 @@ import numpy as np
 from osgeo import ogr
 
 from marsdem import __version__
+from marsdem.analysis.craters.count import SCALE_PHRASE
 from marsdem.analysis.craters.found_layer import Search, check_may_write, write_found
 from marsdem.analysis.craters.marks import DEFAULT_MIN_SCORE, DIAMETER_FIELD, LAYER_NAME, SCORE_FIELD
 from marsdem.analysis.geometry import polygon_from
@@ -140,7 +141,7 @@ def find_craters(
         on_event({"event": "note", "message": note})
     search = Search(
         detector=f"the {model.spec.name} (MarsDEM {__version__}, model {model.sha256[:12]}) in {image.file_name}, "
-        f"at {scanner.grid.pixel_size_m:.3g} m a pixel",
+        + SCALE_PHRASE.format(f"{scanner.grid.pixel_size_m:.3g}"),
         min_score=min_score,
         area_km2=footprint.area_km2,
         outline_wkt=polygon_from(

@@ -15,7 +15,7 @@ from marsdem.analysis.craters.chronology import (
     chronology_named,
     equilibrium_per_km2,
 )
-from marsdem.analysis.craters.completeness import complete_above_km, suggested_range_km
+from marsdem.analysis.craters.completeness import complete_above_km, excess_above_km, suggested_range_km
 from marsdem.analysis.craters.count import Count
 from marsdem.errors import MarsDEMError
 
@@ -46,7 +46,7 @@ class Age:
         range_km: The diameters that it rests on.
         craters: How many lie in that range, with those on the boundary counted by their fraction.
         unreviewed_share: How much of that number nobody has checked.
-        complete_above_km: Under this diameter craters are missing; NaN where too few tell.
+        complete_above_km: Under this diameter craters are known to be missing; NaN where too few tell.
         notes: What a reader should know before trusting it.
     """
 
@@ -62,6 +62,8 @@ class Age:
 
     @property
     def epoch(self) -> str:
+        if not self.craters:
+            return f"no older than {self.chronology.epoch(self.high_ga)}"
         return self.chronology.epoch(self.age_ga)
 
     @property
@@ -80,6 +82,8 @@ class Age:
 
     def __str__(self) -> str:
         """Such as ``630 (+37, -35) Ma``, to two figures of the interval's shorter side."""
+        if not self.craters:
+            return f"< {age_text(self.high_ga)}"
         unit, scale = _unit(self.age_ga)
         above = (self.high_ga - self.age_ga) * scale
         below = (self.age_ga - self.low_ga) * scale
@@ -94,7 +98,7 @@ def date(
 
     Args:
         count: The craters and their area.
-        range_km: The diameters to use, the second excluded; by default all that the count is complete for.
+        range_km: The diameters to use, the second excluded; by default those of the largest craters.
         chronology: A name in ``CHRONOLOGIES``.
         snap: Widen the range to whole bins of the plot, as Craterstats does by default.
     """
@@ -112,12 +116,15 @@ def date(
         )
     in_range = count.in_range((smallest_km, largest_km))
     craters = float(count.fractions[in_range].sum())
-    share_in_range = production.share(smallest_km) - production.share(largest_km)
-    expected = count.area_km2 * share_in_range * system.n1_per_km2(AGES_GA)
+    expected = _expected(count, system, (smallest_km, largest_km))
+    if not craters and np.interp(MARS_AGE_GA, AGES_GA, expected) < 1:
+        raise MarsDEMError(
+            f"{count.area_text} would hold no crater of {smallest_km:g} km or more at any age: give the range in km."
+        )
     age_ga, low_ga, high_ga = _quantiles(craters, expected)
     complete_km = complete_above_km(count, production)
 
-    notes = []
+    notes = [] if range_km else ["The range was chosen automatically, and other ranges may give other ages."]
     if tuple(widened_km) != tuple(asked_km):
         notes.append(f"The range of {asked_km[0]:.4g} to {asked_km[1]:.4g} km was widened to whole bins.")
     if (smallest_km, largest_km) != tuple(widened_km):
@@ -126,6 +133,14 @@ def date(
         notes.append(
             f"Craters are missing under {diameter_text(complete_km)}, unseen or worn away: "
             "a range that starts lower gives too young an age."
+        )
+    excess_km = excess_above_km(count, production, (smallest_km, largest_km))
+    if not math.isnan(excess_km):
+        upper_km = (excess_km, largest_km)
+        larger = float(count.fractions[count.in_range(upper_km)].sum())
+        notes.append(
+            f"The craters do not follow one isochron: those from {diameter_text(excess_km)} up give "
+            f"{age_text(_quantiles(larger, _expected(count, system, upper_km))[0])}."
         )
     if not craters:
         notes.append("No crater lies in the range, so the age is only an upper limit.")
@@ -171,6 +186,12 @@ def _unit(age_ga: float) -> tuple[str, float]:
     if age_ga >= 1:
         return "Ga", 1
     return ("Ma", 1e3) if age_ga >= 1e-3 else ("ka", 1e6)
+
+
+def _expected(count: Count, chronology: Chronology, range_km: tuple[float, float]) -> np.ndarray:
+    """How many craters of a range the count's area would hold at each of ``AGES_GA``."""
+    from_smallest, from_largest = chronology.production.share(range_km)
+    return count.area_km2 * (from_smallest - from_largest) * chronology.n1_per_km2(AGES_GA)
 
 
 def _quantiles(craters: float, expected: np.ndarray) -> list[float]:

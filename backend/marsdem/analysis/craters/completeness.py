@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from marsdem.analysis.craters.bins import EDGES_KM, edge_above_km
+from marsdem.analysis.craters.bins import EDGES_KM, edge_above_km, edge_below_km
 from marsdem.analysis.craters.chronology import ProductionFunction
 from marsdem.analysis.craters.count import Count
 from marsdem.errors import MarsDEMError
@@ -19,9 +19,48 @@ SHORT_SHARE = 0.75
 SHORT_SIGMAS = 3.0
 #: Fewer larger craters predict nothing.
 LEAST_LARGER_CRATERS = 10
+#: A small count cannot show what it lacks, and each missing crater makes it younger. So the default range holds no
+#: more than this share of the craters, the largest, unless those are under ``LEAST_LARGER_CRATERS``.
+DATED_SHARE = 0.25
+#: Larger craters are in excess if chance would give so many less often than this.
+EXCESS_CHANCE = 0.003
 
 
 def complete_above_km(count: Count, production: ProductionFunction) -> float:
+    """Under this diameter craters are known to be missing; NaN if none is known. More may be missing above it."""
+    detected_km = edge_above_km(count.detected_from_km) if count.detected_from_km else math.nan
+    return float(np.fmax(detected_km, _rollover_km(count, production)))
+
+
+def suggested_range_km(count: Count, production: ProductionFunction) -> tuple[float, float]:
+    """A range that holds the count's largest craters, and none under where craters are known to be missing."""
+    if not count.diameters_km.size:
+        raise MarsDEMError(
+            "The count holds no craters: check its area, or give a range of diameters for an upper limit."
+        )
+    largest_first_km = np.sort(count.diameters_km)[::-1]
+    dated = max(LEAST_LARGER_CRATERS, math.ceil(DATED_SHARE * largest_first_km.size))
+    smallest_km = float(np.fmax(edge_below_km(largest_first_km[:dated][-1]), complete_above_km(count, production)))
+    return smallest_km, edge_above_km(WINDOW_RATIO * max(smallest_km, largest_first_km[0]))
+
+
+def excess_above_km(count: Count, production: ProductionFunction, range_km: tuple[float, float]) -> float:
+    """The edge above which a range most clearly holds more craters than its isochron has; NaN if there is none."""
+    smallest_km, largest_km = range_km
+    edges_km = EDGES_KM[slice(*np.searchsorted(EDGES_KM, [WINDOW_RATIO * smallest_km, largest_km]))]
+    limits_km = np.append(smallest_km, edges_km)
+    total, *larger = count.at_least(limits_km) - count.at_least(np.array(largest_km))
+    shares = production.share(limits_km) - production.share(largest_km)
+    expected = total * shares[1:] / shares[0]
+    # Chernoff's bound on the Poisson tail, which holds for a handful of craters too. One alone shows nothing.
+    surprises = [
+        seen * math.log(seen / mean) - seen + mean if seen > max(mean, 1.5) else 0
+        for seen, mean in zip(larger, expected)
+    ]
+    return float(edges_km[np.argmax(surprises)]) if max(surprises, default=0) > -math.log(EXCESS_CHANCE) else math.nan
+
+
+def _rollover_km(count: Count, production: ProductionFunction) -> float:
     """Where the count first falls short of the isochron through all larger craters; NaN if it never clearly does.
 
     A window slides down the diameters until it is short. The answer is the edge within it under which the lack is
@@ -38,18 +77,6 @@ def complete_above_km(count: Count, production: ProductionFunction) -> float:
     within_km = tops_km[(tops_km > bottom_km) & (tops_km <= top_km)]
     sigmas, _ = _shortfall(count, production, np.full(within_km.shape, bottom_km), within_km)
     return float(within_km[sigmas.argmax()])
-
-
-def suggested_range_km(count: Count, production: ProductionFunction) -> tuple[float, float]:
-    """From where the count is complete, or else its median diameter, to past its largest crater."""
-    if not count.diameters_km.size:
-        raise MarsDEMError(
-            "The count holds no craters: check its area, or give a range of diameters for an upper limit."
-        )
-    smallest_km = complete_above_km(count, production)
-    if math.isnan(smallest_km):
-        smallest_km = edge_above_km(float(np.median(count.diameters_km)))
-    return smallest_km, edge_above_km(WINDOW_RATIO * count.diameters_km.max())
 
 
 def _shortfall(

@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+#: How the phrase that names a detector ends. Projects store the phrase alone, so its scale is read back from it.
+SCALE_PHRASE = "at {} m a pixel"
+#: The detector finds some smaller craters, but far from all.
+DETECTED_FROM_PX = 10
 
 
 @dataclass(frozen=True)
@@ -91,6 +97,12 @@ class Count:
     def is_placed(self) -> bool:
         """Whether every crater has a longitude and a latitude."""
         return bool(np.isfinite(self.lon_deg + self.lat_deg).all())
+
+    @property
+    def detected_from_km(self) -> float:
+        """The diameter under which its detector misses many craters; 0 for a count by hand."""
+        pixel_sizes_m = re.findall(SCALE_PHRASE.format(r"(\d+\.?\d*)"), self.detector) if self.found else []
+        return DETECTED_FROM_PX * max(map(float, pixel_sizes_m), default=0) / 1000
 
     @property
     def area_text(self) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,8 +35,12 @@ def count_craters(
     if isinstance(area, CountArea):
         fractions[is_usable] = area.fractions(marks.ground, marks.centres[is_usable], marks.diameters_m[is_usable])
     is_unreviewed = _is_word(marks.statuses, FOUND)
+    is_rejected = _is_word(marks.statuses, REJECTED)
+    is_found = is_unreviewed | np.isfinite(marks.scores)
+    drawn = replace(marks, diameters_m=np.where(is_found | is_rejected, np.nan, marks.diameters_m))
     reasons = {
-        "rejected in review": _is_word(marks.statuses, REJECTED),
+        "rejected in review": is_rejected,
+        "found where one is drawn": is_found & marks.is_among(drawn),
         **{f"classed as {name}": _is_word(marks.classes, name) for name in excluded_classes},
         f"unreviewed with a score under {min_score:g}": is_unreviewed & (marks.scores < min_score),
     }
@@ -57,7 +62,7 @@ def count_craters(
         perimeter_km=area.perimeter_km if isinstance(area, CountArea) else math.nan,
         outline=area.outline() if isinstance(area, CountArea) else (),
         name=area.name if isinstance(area, CountArea) else "",
-        found=int((is_counted & (is_unreviewed | np.isfinite(marks.scores))).sum()),
+        found=int((is_counted & is_found).sum()),
         detector=marks.detector,
         min_score=min_score,
         left_out={reason: number for reason, number in left_out.items() if number},

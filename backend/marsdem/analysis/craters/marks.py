@@ -35,7 +35,7 @@ LANDFORM_FIELD = "landform"
 #: What CraterTools and OpenCraterTool call a crater's class.
 THEIR_CLASS_FIELD = "tag"
 #: Unreviewed craters count from this score up. It gave the best cross-validated F1.
-DEFAULT_MIN_SCORE = 0.5
+DEFAULT_MIN_SCORE = 0.6
 
 
 @dataclass(frozen=True)

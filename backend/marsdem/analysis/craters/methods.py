@@ -36,17 +36,20 @@ def _counting(count: Count) -> list[str]:
 def _dating(age: Age) -> list[str]:
     chronology = age.chronology
     smallest, largest = map(diameter_text, age.range_km)
+    result = (
+        f"The model age is {age} (the median, with the 16th and 84th percentiles), or N(1) = {age.n1_per_km2:.2e} "
+        f"per km², which is {age.epoch} by the boundaries of Michael (2013)."
+    )
+    if not age.craters:
+        result = f"The model age is {age} (the 84th percentile): {age.epoch} by the boundaries of Michael (2013)."
     sentences = [
         f"The {age.craters_text} from {smallest} to {largest} in diameter were dated in MarsDEM "
         f"{__version__} by Poisson timing analysis (Michael, Kneissl and Neesemann 2016), with the production "
         f"function of {chronology.production.source} and the chronology function of {chronology.source}.",
-        f"The model age is {age} (the median, with the 16th and 84th percentiles), or N(1) = {age.n1_per_km2:.2e} "
-        f"per km², which is {age.epoch} by the boundaries of Michael (2013).",
+        result,
         "The interval covers counting statistics alone, and neither the chronology's error nor differences "
         "between counters.",
     ]
     if age.complete_above_km <= age.range_km[0]:
-        sentences.append(
-            f"The count falls short of the production function under {diameter_text(age.complete_above_km)}."
-        )
+        sentences.append(f"The count is incomplete under {diameter_text(age.complete_above_km)}.")
     return sentences
