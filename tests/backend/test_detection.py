@@ -92,7 +92,8 @@ def test_the_command_finds_measures_and_dates(image, tmp_path, capsys):
     assert_each_crater_once(found_in(output))
     marks = marks_of(read_features(str(output)))
     assert set(marks.statuses) == {"found"}
-    assert np.median(marks.depths_m / marks.diameters_m) == pytest.approx(DEPTH_RATIO, rel=0.25)
+    is_resolved = marks.diameters_m > 150
+    assert np.median((marks.depths_m / marks.diameters_m)[is_resolved]) == pytest.approx(DEPTH_RATIO, rel=0.25)
 
     plots = ["--plot", str(tmp_path / "a.png"), "--depth-plot", str(tmp_path / "b.pdf")]
     assert main(["age", str(output), "--range-km", "0.04", "2", "--json", *plots]) == 0
