@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from osgeo import ogr
 from qgis.core import Qgis
 
+from marsdem.analysis.counts import GRID_LAYER_NAME, SEARCHES_LAYER_NAME
 from marsdem.analysis.craters import marks
 from marsdem.analysis.craters.chronology import CHRONOLOGIES
 from marsdem.analysis.measurements import FIELDS
@@ -27,7 +28,7 @@ RUN_FIELD = "measured_run"
 RULES_FIELD = "measured_rules"
 ORIGIN_FIELDS = (DEM_FIELD, RUN_FIELD, RULES_FIELD)
 SHARE_FIELD = "valid_share"
-#: How a count area is dated. Empty means the default chronology, and all the diameters that the count is complete for.
+#: How a count area is dated. Empty means the default chronology, and the automatic range.
 CHRONOLOGY_FIELD = "chronology"
 RANGE_FIELDS = ("range_min_km", "range_max_km")
 #: Of a count area: the least score of the unreviewed craters that it counts, for programs that read no styles.
@@ -175,7 +176,7 @@ def tables() -> dict[str, Table]:
             is_for_counting=True,
         ),
         "grid": Table(
-            name="review_grid",
+            name=GRID_LAYER_NAME,
             title=tr("Review grid"),
             geometry=ogr.wkbMultiPolygon,
             own_fields=(Field(DONE_FIELD, is_number=True, alias=tr("Done")),),
@@ -183,7 +184,7 @@ def tables() -> dict[str, Table]:
             is_for_counting=True,
         ),
         "search": Table(
-            name="searches",
+            name=SEARCHES_LAYER_NAME,
             title=tr("Searched ground"),
             geometry=ogr.wkbPolygon,
             own_fields=(Field(DETECTOR_FIELD, alias=tr("Detector")),),

@@ -29,7 +29,7 @@ CHOSEN_ENTRY = ("marsdem", "count_area")
 
 @dataclass(frozen=True)
 class Dating:
-    """How a count is dated. With no range, all the diameters that it is complete for are used."""
+    """How a count is dated. With no range, the backend chooses one."""
 
     chronology: str = DEFAULT_CHRONOLOGY
     range_km: tuple[float, float] | None = None

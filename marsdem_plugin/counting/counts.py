@@ -22,7 +22,6 @@ from ..project.features import plain, wkb_of
 from ..text import tr
 from .additions import add_new_craters
 from .areas import Area, Areas
-from .catalogue import chosen, is_drawn_over
 from .coverage import Coverage
 from .shapes import circle, moved_to, polygons_of
 from .workspace import Workspace
@@ -35,10 +34,7 @@ def count_in(workspace: Workspace, area: Area, coverage: Coverage) -> Count:
         raise MarsDEMError(tr("There are no craters yet: click Find craters, or Draw craters."))
     measured = area.measured()
     _check_is_seen(coverage, measured, area, workspace.site().layer)
-    is_double = is_drawn_over(marks)
-    count = count_craters(chosen(marks, ~is_double), measured, workspace.min_score())
-    if doubles := count_craters(chosen(marks, is_double), measured, workspace.min_score()).diameters_km.size:
-        count = replace(count, left_out={**count.left_out, tr("found and also drawn by hand"): doubles})
+    count = count_craters(marks, measured, workspace.min_score())
     searched, detectors = _searches(workspace, area)
     if count.found and searched:
         _check_is_searched(measured, area, [*searched, *_done_squares(workspace, area)])

@@ -114,7 +114,7 @@ class AgeDock(QgsDockWidget):
 
     def _lay_out(self) -> None:
         automatic = self._button(tr("Automatic"), lambda: self._change(range_km=None))
-        automatic.setToolTip(tr("All the diameters that the count is complete for"))
+        automatic.setToolTip(tr("The largest craters, and none under where some are known to be missing"))
         diameters = QHBoxLayout()
         for widget in (self.ends[0], QLabel(tr("to")), self.ends[1], automatic):
             diameters.addWidget(widget)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from xml.etree import ElementTree  # nosec B405: it fetches no external entity.
+from xml.etree import ElementTree  # nosec B405
 
 from marsdem.rasters.provenance import recorded_path
 
@@ -15,7 +15,8 @@ def make_sources_relative(vrt: Path, written_in: Path | None = None) -> None:
         vrt: The file to change.
         written_in: The folder that it was copied from, if it was.
     """
-    tree = ElementTree.parse(vrt)  # nosec B314: GDAL wrote this file, for MarsDEM.
+    # GDAL wrote this file for MarsDEM, and the parser fetches no external entity.
+    tree = ElementTree.parse(vrt)  # nosec B314
     for element in tree.iter("SourceFilename"):
         source = (written_in or vrt.parent) / (element.text or "")
         if source.is_file():

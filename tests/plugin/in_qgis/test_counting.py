@@ -27,9 +27,10 @@ from qgis.PyQt.QtGui import QImage
 from qgis.PyQt.QtTest import QTest
 from qgis.PyQt.QtWidgets import QFileDialog, QMessageBox, QPlainTextEdit
 
-from marsdem.analysis.counts import Selection, load_count
+from marsdem.analysis.counts import Selection, load_count, saved_choices
 from marsdem.analysis.craters.age import date
 from marsdem.analysis.craters.count import Count
+from marsdem.analysis.craters.marks import DEFAULT_MIN_SCORE
 from marsdem_plugin.counting.additions import write_features
 from marsdem_plugin.predict.sources import bounds_of
 from marsdem_plugin.products.figure import make_layout
@@ -179,8 +180,8 @@ def test_counting_walk_on_the_sample(predicted):
     user.picture("sample-depths", QImage(str(user.save_as("depths.png"))))
     layout = make_layout(user.layer("Elevation"), user.canvas.mapSettings())
     user.picture("sample-layout", QgsLayoutExporter(layout).renderPageToImage(0, dpi=80))
-    of_command = load_count(file_of(user.layer("Craters")), Selection(area_layer="count_areas"))
-    assert date(of_command, age.range_km).age_ga == pytest.approx(age.age_ga, rel=1e-3)
+    stored = file_of(user.layer("Craters")), Selection(area_label="Area 1")
+    assert date(load_count(*stored), saved_choices(*stored).range_km).age_ga == pytest.approx(age.age_ga, rel=1e-3)
 
 
 def test_counting_walk_on_a_real_ctx_scene(user, shared):
@@ -455,7 +456,7 @@ def test_a_review_of_50_000_craters_is_instant(user, scene):
     centres = random.uniform((1_200_000, -180_000), (1_230_000, 120_000), (50_000, 2))
     radii_m = 25 * random.uniform(size=50_000) ** -0.4
     rims = [QgsGeometry.fromPointXY(QgsPointXY(*centre)).buffer(radius, 12) for centre, radius in zip(centres, radii_m)]
-    rows = [{"status": "found", "score": float(score)} for score in random.uniform(0.5, 1, 50_000)]
+    rows = [{"status": "found", "score": float(score)} for score in random.uniform(DEFAULT_MIN_SCORE, 1, 50_000)]
     seconds = {}
 
     def timed(name, action, repeats=1):
