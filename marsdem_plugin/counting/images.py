@@ -5,7 +5,6 @@ from __future__ import annotations
 from qgis.core import QgsMapLayer, QgsRasterLayer
 from qgis.gui import QgsMapCanvas
 
-from marsdem.geo.crs import wkt_of
 from marsdem.rasters.provenance import recorded_file_name
 from marsdem.rasters.raster import Raster
 from marsdem.scene.image import Image
@@ -13,7 +12,7 @@ from marsdem.scene.image import Image
 from ..annotation.sites import Site
 from ..predict import placed_image, preferences
 from ..predict.planning import source_of
-from ..predict.services import MARS_TWINS
+from ..predict.services import Service
 from ..project import folders, roles
 from ..project.layer_files import wkt
 
@@ -26,9 +25,8 @@ def could_be_image(layer: QgsMapLayer) -> bool:
 def site_of(image: QgsRasterLayer, canvas: QgsMapCanvas) -> Site:
     """An image that QGIS misplaces is first shown in its true place, as craters drawn on it must lie there."""
     source = source_of(image)
-    if source.is_service:
-        twin = MARS_TWINS.get(image.crs().authid())
-        return Site(image, source.stem, wkt_of(twin) if twin else wkt(image.crs()))
+    if isinstance(source, Service):
+        return Site(image, source.stem, source.wkt)
     if image.crs() != image.dataProvider().crs() and image.crs().isValid():
         return Site(image, source.stem, wkt(image.crs()))
     raster = Raster(source.uri)

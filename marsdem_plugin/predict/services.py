@@ -69,13 +69,13 @@ class Service(Source):
         self._extent = layer.extent()
         self._native_pixel_sizes = layer.dataProvider().nativeResolutions()
         twin = MARS_TWINS.get(layer.crs().authid())
-        self._wkt = wkt_of(twin) if twin else wkt(layer.crs())
-        if not self._wkt:
+        self.wkt = wkt_of(twin) if twin else wkt(layer.crs())
+        if not self.wkt:
             raise MarsDEMError(tr("{} has no CRS: set the layer's CRS to its real Mars CRS.").format(layer.name()))
         if twin:
             note = tr("The service says {}, an Earth CRS: its longitudes and latitudes are taken as those of Mars.")
             self.notes.append(note.format(layer.crs().authid()))
-        self._ground = MarsCrs(self._wkt, layer.name())
+        self._ground = MarsCrs(self.wkt, layer.name())
 
     def fetch(self, folder: Path, bounds: Bounds | None, feedback: QgsFeedback) -> str:
         if locations.is_remote(unquote(self.uri)):
@@ -94,7 +94,7 @@ class Service(Source):
         path = str(folder / f"{self.stem}.vrt")
         header = gdal.GetDriverByName("VRT").Create(path, grid.columns, grid.rows)
         header.SetGeoTransform([left, (right - left) / grid.columns, 0, top, 0, (bottom - top) / grid.rows])
-        header.SetProjection(self._wkt)
+        header.SetProjection(self.wkt)
         header.FlushCache()
         return path
 
@@ -106,7 +106,7 @@ class Service(Source):
             return False
         watcher = QgsRasterBlockFeedback()
         feedback.canceled.connect(watcher.cancel, Qt.ConnectionType.DirectConnection)
-        crs = QgsCoordinateReferenceSystem.fromWkt(self._wkt)
+        crs = QgsCoordinateReferenceSystem.fromWkt(self.wkt)
         context = QgsCoordinateTransformContext()
         writer = QgsRasterFileWriter(str(path))
         result = writer.writeRaster(pipe, grid.columns, grid.rows, grid.extent, crs, context, watcher)
