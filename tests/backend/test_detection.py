@@ -18,6 +18,7 @@ from marsdem.analysis.geopackage import writing_layer
 from marsdem.analysis.tables.vectors import read_features
 from marsdem.cli import main
 from marsdem.detection.job import find_craters
+from marsdem.detection.merge import merge_levels
 from marsdem.errors import MarsDEMError
 from marsdem.geo.crs import wkt_of
 from marsdem.models.runtime import cuda
@@ -161,6 +162,17 @@ def test_neither_windows_nor_bounds_nor_a_stretch_change_the_craters(image, tmp_
     assert part == pytest.approx(whole[is_inside], abs=0.05)
     faint = placed(tmp_path / "faint.tif", (0.1 + ground()[0] / 5000).astype(np.float32))
     assert sorted_finds("faint.gpkg", faint) == pytest.approx(whole, abs=0.05)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_two_merged_circles_mark_one_crater(seed):
+    random = np.random.default_rng(seed)
+    levels = random.integers(3, size=600)
+    diameters = random.uniform(7, 38, 600) * 2.0**levels
+    merged = merge_levels(np.column_stack([random.uniform(0, 200, (600, 2)), diameters, random.random(600), levels]), 3)
+    first, second = matching_pairs(merged, merged)
+    assert len(merged) > 100
+    assert (first == second).all()
 
 
 def test_holes_and_blank_ground_hold_no_craters(tmp_path):

@@ -42,7 +42,12 @@ def merge_levels(sightings: np.ndarray, levels: int) -> np.ndarray:
     scores[craters, sightings[:, 4].astype(int)] = sightings[:, 3]
     says = _say(circles[:, 2:], np.arange(levels))
     merged = np.column_stack([circles, (scores * says).sum(axis=1) / says.sum(axis=1)])
-    return merged[merged[:, 2] >= SMALLEST_DIAMETER_PX]
+    merged = merged[merged[:, 2] >= SMALLEST_DIAMETER_PX]
+
+    # Averaging can bring two circles close enough to be one crater. The surer stands.
+    merged = merged[np.argsort(-merged[:, 3], kind="stable")]
+    first, second = matching_pairs(merged, merged)
+    return np.delete(merged, second[first < second], axis=0)
 
 
 def _say(diameters_px: np.ndarray, level: np.ndarray) -> np.ndarray:

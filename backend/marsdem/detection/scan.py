@@ -12,7 +12,7 @@ from marsdem.detection.merge import merge_levels
 from marsdem.detection.pyramid import Pyramid
 from marsdem.geo.box import Box
 from marsdem.geo.mars import CTX_PIXEL_M
-from marsdem.models.crater_maps import CONTRAST_REACH_PX, decode, local_contrast, mean_with_mirrored
+from marsdem.models.crater_maps import CONTRAST_REACH_PX, decode, local_contrast
 from marsdem.models.runtime.model import Model
 from marsdem.models.spec import DETECTOR_MULTIPLE_PX
 from marsdem.models.window import Octant, clear_of_holes
@@ -116,9 +116,8 @@ class Scanner:
         return np.column_stack([found, np.full(len(found), tile.level)])
 
     def _detect(self, contrast: np.ndarray, octant: Octant) -> np.ndarray:
-        turned = octant.turn(contrast)[None]
-        maps, mirrored = self._model.run([{"image": np.ascontiguousarray(view)} for view in (turned, turned[:, ::-1])])
-        found = decode(mean_with_mirrored(maps, mirrored))
+        (maps,) = self._model.run([{"image": np.ascontiguousarray(octant.turn(contrast))[None]}])
+        found = decode(maps)
         if octant.transpose:
             found[:, :2] = found[:, [1, 0]]
         if octant.flip_columns:

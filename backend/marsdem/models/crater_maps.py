@@ -43,13 +43,6 @@ def local_contrast(pixels: np.ndarray) -> np.ndarray:
     return detail / np.maximum(deviation, BLANK_SHARE * np.abs(background) + np.float32(1e-20))
 
 
-def mean_with_mirrored(maps: Arrays, mirrored: Arrays) -> Arrays:
-    """The mean of a window's maps and those of the same window upside down, which is still lit from the left."""
-    restored = {name: values[:, ::-1] for name, values in mirrored.items()}
-    restored["offset"] = restored["offset"] * np.array([1, -1], np.float32)[:, None, None]
-    return {name: (values + restored[name]) / 2 for name, values in maps.items()}
-
-
 def decode(maps: Arrays) -> np.ndarray:
     """A row for each peak of the score: its column, row and diameter in the window's pixels, and that score.
 
