@@ -187,7 +187,7 @@ def test_the_plots_hold_the_count_s_own_numbers():
     assert plot.is_fitted.tolist() == [False, True, True]
     depths = depth_diameter_plot(replace(count, depths_m=np.array([10, np.nan, -1, 200])))
     assert depths.diameters_m.tolist() == [100, 1000]
-    assert depths.median_ratio == pytest.approx(0.15)
+    assert depths.depths_m.tolist() == [10, 200]
 
 
 def test_the_command_dates_draws_and_converts(tmp_path, capsys):

@@ -72,7 +72,10 @@ def depth_diameter_figure(count: Count) -> Figure:
             points = plot.diameters_m[chosen], plot.depths_m[chosen]
             axes.scatter(*points, s=9, facecolors=fill, edgecolors=ACCENT, linewidths=0.6, label=label)
     axes.legend(loc="lower right", fontsize=SMALL_PT + 1)
-    axes.set_title(f"{plot.depths_m.size:,} craters; median depth/diameter {plot.median_ratio:.3f}", fontsize=10)
+    axes.set_title(
+        f"{plot.depths_m.size:,} of {count.depths_m.size:,} craters have a depth\nLines: depth over diameter",
+        fontsize=10,
+    )
     return figure
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,7 +61,6 @@ class DepthDiameterPlot:
     Attributes:
         depth_sigmas_m: One sigma of each depth; NaN where that is unknown.
         guides: Lines of equal depth over diameter.
-        median_ratio: That of these craters; NaN where there are none.
     """
 
     diameters_m: np.ndarray
@@ -70,7 +68,6 @@ class DepthDiameterPlot:
     depth_sigmas_m: np.ndarray
     is_unreviewed: np.ndarray
     guides: list[Curve]
-    median_ratio: float
     x_limits: tuple[float, float]
     y_limits: tuple[float, float]
 
@@ -112,7 +109,6 @@ def depth_diameter_plot(count: Count) -> DepthDiameterPlot:
         depth_sigmas_m=count.depth_sigmas_m[has_depth],
         is_unreviewed=count.is_unreviewed[has_depth],
         guides=[Curve(f"{ratio:g}", along_m, ratio * along_m) for ratio in DEPTH_RATIOS],
-        median_ratio=float(np.median(depths_m / diameters_m)) if depths_m.size else math.nan,
         x_limits=x_limits,
         y_limits=_limits(depths_m, DIAMETER_MARGIN),
     )
