@@ -103,7 +103,7 @@ def test_degrees_are_never_read_as_pixels_or_as_metres(tmp_path, capsys):
 TABLES = {
     "JMARS hemispheres": "Center Lon,Center Lat,Diameter (m)\n317E,60N,800\n",
     "JMARS west": "# longitude_direction = west\n# by JMARS, 2 rows\nlongitude,latitude,radius_km\n43,60,0.4\n",
-    "a hemisphere over a comment": "# longitude_direction = west\nlon,lat,d_km\n317E,60,0.8\n",
+    "a hemisphere over a comment": "# longitude_direction = west\nlon,lat,D_km\n317E,60,0.8\n",
     "west by its letter": "lon,lat,diam_km\n43° W,60° N,0.8\n",
     "west by its name": "Longitude (W),Latitude,diam_km\n43,60,0.8\n",
     "planetographic": f"# latitude_type = ographic\nlon,lat,diam_km\n317,{planetographic(60)},0.8\n",
@@ -116,6 +116,12 @@ TABLES = {
     "errors first": "lon_err,lat_err,diam_err_km,lon,lat,diam_km\n1,1,1,317,60,0.8\n",
     "a spreadsheet": "sep=;\nCraters by longitude, latitude\n\nname;lon;lat;diam_km;\na;317,000;60;0,8;\n;;;;\n"
     "Total;317;60;0,8;\n",
+    "depth before diameter": "lon,lat,d_km,D_km\n317,60,0.1,0.8\n",
+    "depth after diameter": "lon,lat,D (km),d (m),d/D\n317,60,0.8,100,0.125\n",
+    "depth and radius": "lon,lat,d_m,radius_m\n317,60,100,400\n",
+    "pixels and degrees": "x,y,lon,lat,diam_km\n120,35,317,60,0.8\n",
+    "the Gazetteer's": "Center_Longitude,Center_Latitude,Southern_Latitude,diam_km,Coordinate_System\n"
+    f'43,{planetographic(60)},59,0.8,"Planetographic, +West, 0 - 360"\n',
     "numpy's": "# lon lat diam_km\n3.17e+02   6.0e+01   8e-01\n",
 }
 
@@ -140,7 +146,10 @@ def test_flags_name_the_columns_and_every_cell_is_copied_as_it_was(dem, tmp_path
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("name,lon,lat\nGasa é,317,60\n".encode("latin-1"), "not UTF-8"),
+        (
+            "name,lon,lat\nGasa é,317,60\n".encode("latin-1"),
+            "not UTF-8 text: save it again as CSV UTF-8, or give marsdem measure its --encoding",
+        ),
         (b"lon,lat\n317,60\n31 7,60\n", "Line 3 of table.csv has '31 7' in lon"),
         (b"lon,lat\n60N,317E\n", "has '60N' in lon"),
         (b"lon,lat\n317,5,60,5\n", "more cells than the header"),

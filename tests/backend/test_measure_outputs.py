@@ -44,12 +44,37 @@ def query(path, statement):
 
 def test_only_the_measured_layer_of_a_geopackage_is_replaced(dem, features, project, capsys):
     words = ["measure", str(dem), str(features), "-o", str(project)]
-    assert "--overwrite" in refusal(capsys, *words)
-    for _ in range(2):
-        assert main([*words, "--overwrite"]) == 0
+    assert main(words) == 0
+    assert "has a layer mapped" in refusal(capsys, *words)
+    assert "has a layer UNITS" in refusal(capsys, *words, "--output-layer", "UNITS")
+    for table in "Heights", "gpkg_contents":
+        assert "not a layer" in refusal(capsys, *words, "--output-layer", table, "--overwrite")
+    assert main([*words, "--overwrite"]) == 0
     assert query(project, "SELECT table_name FROM gpkg_contents ORDER BY 1") == ["heights", "mapped", "units"]
     assert query(project, "SELECT name FROM units") == ["a"]
     assert query(project, "SELECT valid_share FROM mapped") == [1]
+
+
+def test_the_input_s_own_geopackage_changes_only_by_a_named_new_layer(dem, project, capsys):
+    words = ["measure", str(dem), str(project), "--layer", "units", "-o", str(project)]
+    before = project.read_bytes()
+    for flags in [], ["--overwrite"], ["--output-layer", "Units", "--overwrite"]:
+        assert "is an input" in refusal(capsys, *words, *flags)
+    assert project.read_bytes() == before
+    words += ["--output-layer", "measured"]
+    assert main(words) == 0
+    assert "--overwrite" in refusal(capsys, *words)
+    assert main([*words, "--overwrite"]) == 0
+    assert query(project, "SELECT table_name FROM gpkg_contents ORDER BY 1") == ["heights", "measured", "units"]
+    assert query(project, "SELECT name FROM pragma_table_info('units')") == ["fid", "geom", "name"]
+    assert query(project, "SELECT name FROM units") == query(project, "SELECT name FROM measured") == ["a"]
+    assert query(project, "PRAGMA integrity_check") == ["ok"]
+
+
+def test_a_geopackage_that_holds_the_dem_is_an_input_too(features, project, capsys):
+    assert "is an input" in refusal(capsys, "measure", project, features, "-o", project)
+    assert main(["measure", str(project), str(features), "-o", str(project), "--output-layer", "new"]) == 0
+    assert query(project, "SELECT valid_share FROM new") == [1]
 
 
 def test_a_geopackage_that_is_open_in_wal_mode_stays_whole(dem, features, project):
@@ -81,6 +106,9 @@ def test_no_input_is_replaced_through_its_folder_or_a_vrt(site, dem, features, c
     for source, output in (folder, table), (view, features):
         before = output.read_bytes()
         assert "is an input" in refusal(capsys, "measure", dem, source, "-o", output, "--overwrite")
+        assert "is an input" in refusal(
+            capsys, "measure", dem, source, "-o", output, "--overwrite", "--output-layer", "mapped"
+        )
         assert output.read_bytes() == before
 
 

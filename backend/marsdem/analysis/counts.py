@@ -248,15 +248,9 @@ def _check_is_searched(area: CountArea, ground: Ground, outlines: list[bytes]) -
         )
 
 
-def _values(features: Features, *wanted: str) -> list[object]:
-    """The first of these fields that the layer has, in any case of letters."""
-    present = [field for name in wanted for field in features.fields if field.lower() == name]
-    return features.column(present[0]) if present else [None] * len(features.geometries)
-
-
 def _numbers(features: Features, name: str) -> np.ndarray:
     try:
-        return np.array([None if value == "" else value for value in _values(features, name)], float)
+        return np.array([None if value == "" else value for value in features.first_column(name)], float)
     except (ValueError, TypeError) as error:
         raise MarsDEMError(
             f"The field {name} of {features.name} holds text: make it a number, or rename it."
@@ -264,4 +258,4 @@ def _numbers(features: Features, name: str) -> np.ndarray:
 
 
 def _texts(features: Features, *wanted: str) -> np.ndarray:
-    return np.array([str(value or "") for value in _values(features, *wanted)], str)
+    return np.array([str(value or "") for value in features.first_column(*wanted)], str)

@@ -49,6 +49,7 @@ class Measured:
         names: The fields to add to a copy of the layer. None is one of its own.
         rows: Their rounded values, one list a feature.
         notes: What the user should know about these values.
+        diameter_field: Where the diameters of points came from, if any did.
     """
 
     terrain: Terrain
@@ -57,6 +58,7 @@ class Measured:
     names: list[str]
     rows: list[list[float | None]]
     notes: list[str]
+    diameter_field: DiameterField | None = None
 
     def check_may_replace(self, path: Path) -> None:
         """Measuring on the wrong DEM must not put blanks where there were measurements."""
@@ -111,7 +113,7 @@ def measure_features(
         del added[OWN_DIAMETER.name]
     names = free_names(added, features.fields)
     notes = [*_value_notes(terrain, columns), *notes, *_renaming_notes(list(added), names)]
-    return Measured(terrain, features, columns, names, as_rows(added), notes)
+    return Measured(terrain, features, columns, names, as_rows(added), notes, field)
 
 
 def _is_point(shape: Shape | None) -> bool:

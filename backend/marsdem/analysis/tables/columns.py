@@ -12,16 +12,21 @@ NEUTRAL_WORDS = {
     *("center", "centre", "centroid", "crater", "rim", "coord"),
     *("circle", "circ", "image", "img"),
     *("deg", "degree", "degrees", "dd", "in", "m", "km", "0", "180", "360"),
-    *("e", "east", "w", "west", "n", "north"),
-    *("ocentric", "planetocentric", "ographic", "planetographic"),
+    *("e", "east", "w", "west", "n", "north", "s", "south", "positive"),
+    *("ocentric", "planetocentric", "ographic", "planetographic", "areocentric", "areographic"),
 }
 #: With one of these, a column describes a value and does not hold it.
 ERROR_WORDS = {"err", "error", "sd", "std", "sigma", "unc", "uncertainty", "min", "max", "offset", "px", "ratio"}
+#: Where WLON or lonwest is two words.
+GLUED_DIRECTION = re.compile(
+    r"(?:(?<=^w)|(?<=^west)|(?<=^east))(?=lon(?:g|gitude)?$)|(?<=^e)(?=lon$)|(?:(?<=^lon)|(?<=^long))(?=w$|west$|east$)"
+)
 
 
 def words_of(name: str) -> list[str]:
     """``CenterLon (°E)`` has the words center, lon and e."""
-    return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return [part for word in words for part in GLUED_DIRECTION.split(word)]
 
 
 def columns_of(names: Sequence[str], keywords: set[str]) -> list[str]:
@@ -42,8 +47,9 @@ def columns_of(names: Sequence[str], keywords: set[str]) -> list[str]:
 
 
 def chosen_column(names: Sequence[str], chosen: str) -> list[str]:
-    """The name that a user typed, in any case, as a list of one or none."""
-    return [name for name in names if name.strip().lower() == chosen.strip().lower()][:1]
+    """The name that a user typed, or else those that differ from it only in case, as d and D do."""
+    exact = [name for name in names if name.strip() == chosen.strip()]
+    return exact[:1] or [name for name in names if name.strip().lower() == chosen.strip().lower()]
 
 
 def only_column(matches: Sequence[str], names: Sequence[str], problem: str) -> str:

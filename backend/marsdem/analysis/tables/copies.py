@@ -7,25 +7,48 @@ from pathlib import Path
 
 from osgeo import ogr
 
-from marsdem.analysis.geopackage import writing_layer
+from marsdem.analysis.geopackage import open_existing, writing_layer
 from marsdem.analysis.tables.features import Features, free_names
+from marsdem.errors import MarsDEMError
 
 #: A WKB's byte order and type.
 WKB_HEADER_BYTES = 5
 
 
+def has_layer(path: Path, name: str) -> bool:
+    """Whether writing this layer would replace one. The name of a raster, or of the format's own tables, is refused."""
+    dataset = open_existing(path)
+    if dataset is None:
+        return False
+    layers = (dataset.GetLayer(index) for index in range(dataset.GetLayerCount()))
+    if any(layer.GetName().lower() == name.lower() for layer in layers):
+        return True
+    listing = dataset.ExecuteSQL("SELECT name FROM sqlite_master")
+    tables = {row.GetField(0).lower() for row in listing}
+    dataset.ReleaseResultSet(listing)
+    if name.lower() in tables:
+        raise MarsDEMError(f"{name} in {path} is a raster or other table, not a layer: choose another --output-layer.")
+    return False
+
+
 def write_copy(
     path: Path, layer_name: str, source: Features, names: Sequence[str], rows: Sequence[Sequence[float | None]]
-) -> None:
-    """Write features with all their own fields, and a number for each of ``names``."""
+) -> list[str]:
+    """Write features with all their own fields, and a number for each of ``names``. Return notes on renamed fields."""
+    own_names = free_names(source.fields, names)
     own_key = source.origin.layer.GetFIDColumn() if source.origin else ""
-    key, geometry_column = free_names([own_key or "fid", "geom"], source.fields)
+    key, geometry_column = free_names([own_key or "fid", "geom"], own_names)
     options = [f"FID={key}", f"GEOMETRY_NAME={geometry_column}"]
     with writing_layer(path, layer_name, source.wkt, _geometry_type(source), options) as layer:
-        layer.CreateFields([*_own_fields(source), *(ogr.FieldDefn(name, ogr.OFTReal) for name in names)])
+        layer.CreateFields([*_own_fields(source, own_names), *(ogr.FieldDefn(name, ogr.OFTReal) for name in names)])
         for copy, row in zip(_copies(source, layer.GetLayerDefn(), keep_keys=bool(own_key)), rows):
             _set_values(copy, row, first_index=len(source.fields))
             layer.CreateFeature(copy)
+    return [
+        f"A GeoPackage cannot tell names apart by their case, so the field {old} is {new} in it."
+        for old, new in zip(source.fields, own_names)
+        if old != new
+    ]
 
 
 def _geometry_type(source: Features) -> int:
@@ -34,10 +57,11 @@ def _geometry_type(source: Features) -> int:
     return types.pop() if len(types) == 1 else ogr.wkbUnknown
 
 
-def _own_fields(source: Features) -> list[ogr.FieldDefn]:
+def _own_fields(source: Features, names: Sequence[str]) -> list[ogr.FieldDefn]:
     if source.origin:
-        return source.origin.layer.schema
-    return [ogr.FieldDefn(name, ogr.OFTReal if source.count else ogr.OFTString) for name in source.fields]
+        schema = source.origin.layer.schema
+        return [field if field.name == name else ogr.FieldDefn(name, field.type) for field, name in zip(schema, names)]
+    return [ogr.FieldDefn(name, ogr.OFTReal if source.count else ogr.OFTString) for name in names]
 
 
 def _copies(source: Features, definition: ogr.FeatureDefn, keep_keys: bool) -> Iterator[ogr.Feature]:

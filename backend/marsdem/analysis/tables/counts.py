@@ -12,7 +12,6 @@ from marsdem.analysis.craters.counting import count_craters
 from marsdem.analysis.craters.ground import Ground
 from marsdem.analysis.craters.marks import CLASS_FIELD, SCORE_FIELD, STATUS_FIELD, THEIR_CLASS_FIELD, Marks
 from marsdem.analysis.shapes import DEGREES_WKT
-from marsdem.analysis.tables.columns import chosen_column
 from marsdem.analysis.tables.features import Features
 from marsdem.analysis.tables.numbers import parse_number
 from marsdem.analysis.terrain import Terrain
@@ -48,12 +47,13 @@ def count_of(
         return (_texts(features, fields) if features else np.full(is_held.shape, ""))[is_held]
 
     statuses = texts(STATUS_FIELD)
+    has_depth = (numbers("is_bowl") == 1) & (numbers("is_resolved") != 0)
     marks = Marks(
         ground=Ground(DEGREES_WKT if terrain.wkt else ""),
         # With no CRS they have no place, and still count.
         centres=np.nan_to_num(np.column_stack([numbers("lon_deg"), numbers("lat_deg")])),
         diameters_m=numbers("diameter_m"),
-        depths_m=np.where(numbers("is_bowl") == 1, numbers("depth_m"), np.nan),
+        depths_m=np.where(has_depth, numbers("depth_m"), np.nan),
         # A score beside no status is not the detector's.
         scores=_parse_scores(np.where(statuses == "", "", texts(SCORE_FIELD))),
         statuses=statuses,
@@ -66,10 +66,7 @@ def count_of(
 
 
 def _texts(features: Features, names: Sequence[str]) -> np.ndarray:
-    """The first of these fields that the layer has; all empty if it has none."""
-    fields = [field for name in names for field in chosen_column(features.fields, name)]
-    values = features.column(fields[0]) if fields else [None] * len(features.rows)
-    return np.array(["" if value is None else str(value) for value in values], str)
+    return np.array(["" if value is None else str(value) for value in features.first_column(*names)], str)
 
 
 def _parse_scores(texts: np.ndarray) -> np.ndarray:

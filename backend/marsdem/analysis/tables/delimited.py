@@ -11,7 +11,8 @@ from typing import NamedTuple
 from osgeo import osr
 
 from marsdem.analysis.shapes import DEGREES_WKT
-from marsdem.analysis.tables.coordinates import ChosenColumns, Coordinates, find_coordinates, read_geometries
+from marsdem.analysis.tables.columns import words_of
+from marsdem.analysis.tables.coordinates import ChosenColumns, Coordinates, Rows, Table, find_coordinates, read_places
 from marsdem.analysis.tables.features import Features, free_names
 from marsdem.errors import MarsDEMError
 from marsdem.geo.crs import wkt_of
@@ -22,35 +23,62 @@ DELIMITERS = (",", ";", "\t", "|", " ")
 LONGEST_PREAMBLE = 200
 #: How a spreadsheet's row of sums or means starts. Its numbers would pass for a crater.
 SUMMARY_LABEL = re.compile(r"(?:(?:grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
+#: Columns that say on every row what a comment might, as the Gazetteer's "Planetographic, +West, 0 - 360" does.
+CONVENTION_COLUMNS = {"coordinatesystem", "longitudedirection", "positivelongitudedirection", "latitudetype"}
+DEFAULT_ENCODING = "UTF-8"
 
 
 class _Header(NamedTuple):
     line_index: int
     delimiter: str
     names: list[str]
-    coordinates: Coordinates
+    coordinates: list[Coordinates]
 
 
-def read_table(path: Path, chosen: ChosenColumns) -> Features:
+def read_table(path: Path, chosen: ChosenColumns, encoding: str) -> Features:
     """A table with a header, and columns of degrees, map coordinates or WKT. Every cell is kept as the text it was."""
+    lines = _read_lines(path, encoding)
     try:
-        lines = list(io.StringIO(path.read_text(encoding="utf-8-sig")))
         header = _find_header(path.name, lines, chosen)
         rows = _read_rows(path.name, lines, header)
-    except UnicodeDecodeError as error:
-        raise MarsDEMError(f"{path.name} is not UTF-8 text: save it again as CSV UTF-8.") from error
     except csv.Error as error:
         raise MarsDEMError(f"{path.name} cannot be read as a table ({error}): check its quotes.") from error
-    comments = "".join(lines[: header.line_index])
-    kind = header.coordinates.kind
+    table = Table(path.name, header.names, rows, _comments(lines, header, rows), _wkt_beside(path))
+    places = read_places(table, header.coordinates)
+    names = (name or f"field_{number}" for number, name in enumerate(header.names, 1))
     return Features(
         name=path.stem,
-        fields=free_names(name or f"field_{number}" for number, name in enumerate(header.names, 1)),
+        fields=free_names(names, ignore_case=False),
         rows=list(rows.values()),
-        geometries=read_geometries(path.name, header.names, rows, header.coordinates, comments),
-        wkt=DEGREES_WKT if kind == "degrees" else _wkt_beside(path),
-        is_x_and_y=kind != "degrees",
+        geometries=places.geometries,
+        wkt=DEGREES_WKT if places.is_lon_and_lat else table.wkt,
+        is_x_and_y=not places.is_lon_and_lat,
+        notes=[places.note],
     )
+
+
+def _read_lines(path: Path, encoding: str) -> list[str]:
+    try:
+        text = path.read_text(encoding=encoding)
+    except LookupError as error:
+        raise MarsDEMError(f"--encoding {encoding} is unknown: give one such as cp1252 or utf-16.") from error
+    except UnicodeError as error:
+        raise MarsDEMError(
+            f"{path.name} is not {encoding} text: save it again as CSV UTF-8, or give marsdem measure its --encoding, "
+            "which is cp1252 for Latin-1 and Excel's Western CSV, and utf-16 for Excel's Unicode Text."
+        ) from error
+    return list(io.StringIO(text.removeprefix("\N{BYTE ORDER MARK}")))
+
+
+def _comments(lines: list[str], header: _Header, rows: Rows) -> str:
+    """All that a table says about its coordinates, one statement a line."""
+    statements = lines[: header.line_index]
+    below = enumerate(lines[header.line_index + 1 :], header.line_index + 2)
+    statements += [line for line_number, line in below if line.startswith("#") and line_number not in rows]
+    for index, name in enumerate(header.names):
+        if "".join(words_of(name)) in CONVENTION_COLUMNS:
+            statements += {f"{name} = {row[index]}" for row in rows.values()}
+    return "\n".join(statements)
 
 
 def _find_header(file_name: str, lines: list[str], chosen: ChosenColumns) -> _Header:
@@ -75,7 +103,7 @@ def _as_header(index: int, line: str, chosen: ChosenColumns) -> _Header | None:
         cells = next(csv.reader([line.strip("# \n")], delimiter=delimiter, skipinitialspace=True), [])
         names = [cell.strip() for cell in cells]
         coordinates = find_coordinates(names, chosen)
-        if coordinates and (coordinates.kind == "wkt" or coordinates.first != coordinates.second):
+        if coordinates:
             return _Header(index, delimiter, names, coordinates)
     return None
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from osgeo import gdal, ogr
 
 from marsdem.analysis.craters.count import Count
+from marsdem.analysis.tables.columns import chosen_column
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Features:
         is_x_and_y: Whether they come from a table's columns of map coordinates.
         origin: Where they come from a vector file.
         count: Where they come from a crater count, which has its own area.
+        notes: How the file was read, where there was a choice.
     """
 
     name: str
@@ -48,19 +50,32 @@ class Features:
     is_x_and_y: bool = False
     origin: Origin | None = None
     count: Count | None = None
+    notes: Sequence[str] = ()
 
     def column(self, field: str) -> list[object]:
         """One attribute of every feature."""
         index = self.fields.index(field)
         return [row[index] for row in self.rows]
 
+    def first_column(self, *names: str) -> list[object]:
+        """The first of these attributes that the layer has, in any case of letters; all None if it has none."""
+        present = [field for name in names for field in chosen_column(self.fields, name)]
+        return self.column(present[0]) if present else [None] * len(self.geometries)
 
-def free_names(wanted: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
-    """Names for new fields that leave the others alone: ``depth_m`` becomes ``depth_m_2`` if it is taken."""
-    used = {name.lower() for name in taken}
+
+def free_names(wanted: Iterable[str], taken: Iterable[str] = (), ignore_case: bool = True) -> list[str]:
+    """Names for new fields that leave the others alone: ``depth_m`` becomes ``depth_m_2`` if it is taken.
+
+    To a database, ``d`` and ``D`` are one name. To a text table they are two.
+    """
+
+    def key(name: str) -> str:
+        return name.lower() if ignore_case else name
+
+    used = set(map(key, taken))
     names = []
     for name in wanted:
         numbered = (f"{name}_{number}" for number in itertools.count(2))
-        names.append(next(choice for choice in itertools.chain([name], numbered) if choice.lower() not in used))
-        used.add(names[-1].lower())
+        names.append(next(choice for choice in itertools.chain([name], numbered) if key(choice) not in used))
+        used.add(key(names[-1]))
     return names

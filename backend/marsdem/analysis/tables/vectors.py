@@ -24,19 +24,25 @@ GML_OPTIONS = ["DOWNLOAD_SCHEMA=NO", "WRITE_GFS=NO"]
 LOCAL_OPTIONS = {**READING_OPTIONS, "GML_DOWNLOAD_WFS_SCHEMA": "NO", "GML_DOWNLOAD_SCHEMA": "NO"}
 
 
-def read_features(path: str, layer_name: str | None = None, columns: ChosenColumns | None = None) -> Features:
+def read_features(
+    path: str,
+    layer_name: str | None = None,
+    columns: ChosenColumns | None = None,
+    encoding: str = delimited.DEFAULT_ENCODING,
+) -> Features:
     """Read one layer whole.
 
     Args:
         path: A file, a folder of shapefiles, or any name that GDAL takes.
         layer_name: Which layer, where there are several.
         columns: The coordinate columns of a text table, where their names do not tell.
+        encoding: That of a text table, by Python's name for it.
     """
     file = Path(path)
     if is_count_file(file):
         return _read_count(file)
     if file.suffix.lower() in delimited.SUFFIXES and file.is_file():
-        return delimited.read_table(file, columns or ChosenColumns())
+        return delimited.read_table(file, columns or ChosenColumns(), encoding)
     if locations.is_remote(path):
         check_online(locations.file_name_of(path))
     locations.check_is_local(path)
