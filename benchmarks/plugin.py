@@ -60,7 +60,7 @@ def _write_tile(elevation: str, folder: Path) -> Path:
     from marsdem.layers.geotiff import LayerFile
     from marsdem.rasters.provenance import Provenance
 
-    for name in ("elevation", "slope", "roughness", "confidence"):
+    for name in ("elevation", "slope", "roughness", "confidence", "uncertainty"):
         source = gdal.Open(elevation.replace("_elevation.tif", f"_{name}.tif"))
         path = folder / f"tile_{name}.tif"
         provenance = Provenance.from_tags(source.GetMetadata())
@@ -82,6 +82,7 @@ def inside_qgis() -> None:
     from qgis.utils import iface, plugins
 
     from marsdem_plugin.annotation import layers, measuring
+    from marsdem_plugin.annotation.sites import Site
     from marsdem_plugin.child import engine
     from marsdem_plugin.predict import preferences
     from marsdem_plugin.project import terrains
@@ -122,7 +123,7 @@ def inside_qgis() -> None:
     options = engine.Options(reference=reference, overwrite=True)
     feedback = engine.QgsFeedback()
     times["backend_alone"] = _seconds(lambda: engine.predict(path, folder / "alone", options, feedback))
-    outputs = dict.fromkeys(("ELEVATION", "SLOPE", "ROUGHNESS", "CONFIDENCE"), "TEMPORARY_OUTPUT")
+    outputs = dict.fromkeys(("ELEVATION", "SLOPE", "ROUGHNESS", "CONFIDENCE", "UNCERTAINTY"), "TEMPORARY_OUTPUT")
     times["processing_predict"] = _seconds(
         lambda: processing.run("marsdem:predict", {"INPUT": image, "REFERENCE": reference, **outputs})
     )
@@ -148,7 +149,7 @@ def inside_qgis() -> None:
         ("unit", "polygon", 2000),
         ("whole_tile_unit", "polygon", TILE_PX - 20),
     ):
-        layer = layers.layer_to_draw_in(kind, tile, None)
+        layer = layers.layer_to_draw_in(kind, Site.of_elevation(tile), None)
         layer.setCustomProperty(measuring.ELEVATION, tile.id())
         offsets = iter(range(REPEATS))
 
