@@ -4,7 +4,7 @@ import csv
 
 import pytest
 from labels import planetographic
-from osgeo import ogr
+from osgeo import ogr, osr
 from sites import Site, crater, refusal, run
 
 from marsdem.analysis.tables.coordinates import ChosenColumns
@@ -71,6 +71,14 @@ def test_x_and_y_with_a_crs_must_agree_with_the_degrees(table, tmp_path):
     assert place(table, f"x,y,lon,lat\n{x},{y},317,60\n") == (x, y)
     with pytest.raises(MarsDEMError, match=r"lie 1\.00 degrees from .*--x-field"):
         place(table, f"x,y,lon,lat\n{x},{y},317,61\n")
+
+
+def test_a_planetographic_prj_is_not_passed_over(table):
+    crs = osr.SpatialReference()
+    crs.SetFromUserInput("IAU_2015:49901")
+    table.with_suffix(".prj").write_text(crs.ExportToWkt(["FORMAT=WKT1_ESRI"]))
+    with pytest.raises(MarsDEMError, match="lon_E or lon_W, and lat_ographic"):
+        place(table, "lon,lat\n43,60\n")
 
 
 @pytest.mark.parametrize(
@@ -150,6 +158,7 @@ def test_planetographic_latitudes_are_converted(table, header):
         ("# positive west\nx,y\n43,60\n", "name them with --lon-field"),
         ("x,y,lon_sun,lat_sun\n1,2,43,60\n", "choose with --lon-field"),
         ("x,y,x_m,y_m\n1,2,43000,60000\n", "--x-field to one of x, x_m"),
+        ("x_km,y_km\n43,60\n", "x_km in kilometres"),
     ],
 )
 def test_a_doubtful_place_is_refused(table, text, message):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from osgeo import ogr
 
-from marsdem.analysis.shapes import DEGREES_WKT
+from marsdem.analysis.shapes import DEGREES_WKT, IAU_PLANETOGRAPHIC_NAME
 from marsdem.analysis.tables.columns import NEUTRAL_WORDS, chosen_column, columns_of, only_column, words_of
 from marsdem.analysis.tables.conventions import (
     EAST,
@@ -165,6 +165,8 @@ def _only_column(table: Table, matches: Sequence[str], flag: str) -> str:
 def _read_map(table: Table, columns: Coordinates) -> _Pairs:
     x_column = _only_column(table, columns.first, "--x-field")
     y_column = _only_column(table, columns.second, "--y-field")
+    if "km" in words_of(x_column):
+        raise MarsDEMError(f"{table.file_name} has {x_column} in kilometres: give x and y in the map's own unit.")
     has_decimal_comma = shows_decimal_comma(cell for row in table.rows.values() for cell in row)
     x = table.parsed(x_column, lambda cell: parse_number(cell, has_decimal_comma), "1250.5")
     y = table.parsed(y_column, lambda cell: parse_number(cell, has_decimal_comma), "1250.5")
@@ -174,6 +176,11 @@ def _read_map(table: Table, columns: Coordinates) -> _Pairs:
 def _read_degrees(table: Table, columns: Coordinates) -> _Pairs:
     lon_column = _only_column(table, columns.first, "--lon-field")
     lat_column = _only_column(table, columns.second, "--lat-field")
+    if IAU_PLANETOGRAPHIC_NAME.search(table.wkt):
+        raise MarsDEMError(
+            f"The .prj file of {table.file_name} is planetographic, and cannot say whether {lon_column} counts west: "
+            "remove it, and name the columns lon_E or lon_W, and lat_ographic."
+        )
     lon_direction = stated_convention(table.file_name, lon_column, table.comments, EAST, WEST)
     lat_direction = stated_convention(table.file_name, lat_column, table.comments, NORTH, SOUTH)
     lat_type = stated_convention(table.file_name, lat_column, table.comments, PLANETOCENTRIC, PLANETOGRAPHIC)
