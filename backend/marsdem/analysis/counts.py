@@ -89,7 +89,10 @@ def saved_choices(path: str | os.PathLike[str], selection: Selection) -> SavedCh
     """Those of the selected count area, so that it has the same age here as in QGIS."""
     if is_count_file(path) or not selection.has_polygons:
         return SavedChoices()
-    polygons = _polygons(path, selection)
+    return _choices_of(_polygons(path, selection))
+
+
+def _choices_of(polygons: Features) -> SavedChoices:
     min_score, smallest_km, largest_km = (
         float(_numbers(polygons, name)[0]) for name in ("min_score", "range_min_km", "range_max_km")
     )
@@ -111,8 +114,10 @@ def load_count(path: str | os.PathLike[str], selection: Selection | None = None)
     craters = _read(path, selection.layer, names.LAYER_NAME, selection.columns)
     search = _search(craters)
     marks = marks_of(craters, selection.diameter_field, selection.diameter_unit)
-    area, notes = _area(path, selection, search)
-    choices = (selection.min_score, saved_choices(path, selection).min_score, DEFAULT_MIN_SCORE)
+    polygons = _polygons(path, selection) if selection.has_polygons else None
+    area, notes = _area(path, selection, search, polygons)
+    saved = _choices_of(polygons) if polygons else SavedChoices()
+    choices = (selection.min_score, saved.min_score, DEFAULT_MIN_SCORE)
     min_score = next(choice for choice in choices if choice is not None)
     if search and min_score < search.min_score:
         min_score = search.min_score
@@ -187,11 +192,10 @@ def _ground(features: Features, search: Search | None) -> Ground:
 
 
 def _area(
-    path: str | os.PathLike[str], selection: Selection, search: Search | None
+    path: str | os.PathLike[str], selection: Selection, search: Search | None, polygons: Features | None
 ) -> tuple[CountArea | float, list[str]]:
     """The count area or its size, with notes on it."""
-    if selection.has_polygons:
-        polygons = _polygons(path, selection)
+    if polygons:
         outlines = [wkb for wkb in polygons.geometries if wkb]
         return CountArea(_ground(polygons, search), outlines, name=selection.area_label or polygons.name), []
     if selection.area_km2:

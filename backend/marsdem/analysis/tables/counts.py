@@ -21,9 +21,7 @@ from marsdem.errors import MarsDEMError
 LEAST_SHARE_COUNTED = 0.5
 
 
-def count_of(
-    terrain: Terrain, craters: Mapping[str, np.ndarray], area_km2: float | None, features: Features | None = None
-) -> Count:
+def count_of(terrain: Terrain, craters: Mapping[str, np.ndarray], area_km2: float | None, features: Features) -> Count:
     """Count measured craters.
 
     Args:
@@ -33,7 +31,7 @@ def count_of(
         features: Their layer, whose fields may mark some as rejected or secondary. A count that was read from a file
             keeps its own area and fractions.
     """
-    if features and features.count:
+    if features.count:
         return replace(features.count, area_km2=area_km2) if area_km2 else features.count
     is_held = np.full(craters["valid_share"].shape, True)
     if area_km2 is None:
@@ -44,7 +42,7 @@ def count_of(
         return craters.get(field, np.full(is_held.shape, np.nan))[is_held]
 
     def texts(*fields: str) -> np.ndarray:
-        return (_texts(features, fields) if features else np.full(is_held.shape, ""))[is_held]
+        return _texts(features, fields)[is_held]
 
     statuses = texts(STATUS_FIELD)
     has_depth = (numbers("is_bowl") == 1) & (numbers("is_resolved") != 0)
